@@ -1,0 +1,69 @@
+"""The one place where an implementation is chosen by name.
+
+Built-ins stand in a table, and load through the same call as an installed package's entry points.
+Those are scanned only for a name that is not built in, since the scan is slow.
+"""
+
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any
+
+from harness.model.errors import Refused, suggestion
+
+BUILT_IN: dict[str, dict[str, str]] = {
+    "repositories": {"sqlite": "harness.store.sqlite:SqliteRepository", "none": "harness.store.history:NoRepository"},
+    "schedulers": {"pool": "harness.declarative.scheduler:PoolScheduler"},
+    "runners": {"steps": "harness.declarative.runner:StepRunner"},
+    "providers": {"local": "harness.declarative.provider:LocalProvider"},
+    "routers": {
+        "auto": "harness.routing.routers:AutomaticRouter",
+        "gateway": "harness.routing.gateway:GatewayRouter",
+        "relay": "harness.routing.relay:RelayRouter",
+    },
+    "protocols": {
+        "http": "harness.protocols.http.driver:HttpDriver",
+        "grpc": "harness.protocols.grpc.driver:GrpcDriver",
+        "exec": "harness.protocols.exec:ExecDriver",
+    },
+    "families": {
+        "compose": "harness.families.compose:ComposeFamily",
+        "otlp": "harness.families.compose:ComposeFamily",
+        "kind": "harness.families.kind:KindFamily",
+        "custom": "harness.families.base:Family",
+    },
+    "sinks": {
+        "tcp-json": "harness.sinks.tcp:TcpJsonSink",
+        "http-json": "harness.sinks.http:HttpJsonSink",
+        "otlp-http": "harness.sinks.otlp:OtlpHttpSink",
+        "otlp-grpc": "harness.sinks.otlp:OtlpGrpcSink",
+    },
+    "parsers": {
+        "nginx-access": "harness.evidence.servers:nginx_access",
+        "redis-monitor": "harness.evidence.servers:redis_monitor",
+        "memcached-verbose": "harness.evidence.servers:memcached_verbose",
+        "json-lines": "harness.evidence.generic:json_lines",
+        "cri": "harness.evidence.generic:cri",
+        "docker-json": "harness.evidence.generic:docker_json",
+        "regex": "harness.evidence.generic:regex",
+    },
+}
+
+
+@cache
+def installed(point: str) -> dict[str, str]:
+    from importlib.metadata import entry_points
+
+    return {entry.name: entry.value for entry in entry_points(group=f"harness.{point}")}
+
+
+def unknown(point: str, name: str) -> str | None:
+    """What to tell a user whose `name` is not one of `point`."""
+    if name in BUILT_IN[point] or name in installed(point):
+        return None
+    return f"'{name}' is not one of the {point}; {suggestion(name, BUILT_IN[point] | installed(point))}"
+
+
+def find(point: str, name: str) -> Any:
+    if complaint := unknown(point, name):
+        raise Refused.because(complaint)
+    return resolve_name(BUILT_IN[point].get(name) or installed(point)[name])

@@ -1,0 +1,1 @@
+"""Files to model, with a position in every message."""

@@ -1,0 +1,1 @@
+"""The one matcher under the oracle, responses, fixtures and calls."""

@@ -1,0 +1,47 @@
+"""Headers, query strings and metadata as expectations."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import UNSET
+
+from harness.matching.compare import WHOLE, deviation
+from harness.matching.json import NOT_JSON, decode
+from harness.matching.operators import BOUNDS
+from harness.model.result import Deviation
+from harness.model.wire import ExpectedMultimap, Matcher
+
+Values = dict[str, list[str]]
+
+
+def grouped(pairs: Iterable[tuple[str, str]], *, any_case: bool = True) -> Values:
+    values: Values = {}
+    for name, value in pairs:
+        values.setdefault(name.lower() if any_case else name, []).append(value)
+    return values
+
+
+def multimap_differences(
+    expected: ExpectedMultimap, actual: Values, field: str, *, any_case: bool = True
+) -> Iterator[Deviation]:
+    """Each listed name has exactly its values, in any order. Other names are free."""
+    for name, wanted in expected.items():
+        found = actual.get(name.lower() if any_case else name, [])
+        if isinstance(wanted, dict):
+            holds = _all_satisfy(wanted, found)
+        else:
+            holds = WHOLE.matches_in_any_order([wanted] if isinstance(wanted, str) else wanted, found)
+        if not holds:
+            shown = found[0] if len(found) == 1 and not isinstance(wanted, tuple) else found or UNSET
+            yield deviation(f"{field}.{name}", wanted, shown)
+
+
+def _all_satisfy(matcher: Matcher, values: list[str]) -> bool:
+    if not values or "$unordered" in matcher:
+        return WHOLE.matches(matcher, values or UNSET)
+    if BOUNDS.keys().isdisjoint(matcher):
+        return all(WHOLE.matches(matcher, value) for value in values)
+    try:
+        # A header is always text, so a bound can only mean the number that it spells.
+        return all(WHOLE.matches(matcher, decode(value)) for value in values)
+    except NOT_JSON:
+        return False

@@ -1,0 +1,269 @@
+"""Environment, Test and TestSuite."""
+
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+
+from msgspec import Meta, Struct
+
+from harness.model import wire
+from harness.model.base import Address, Count, Duration, Invalid, Model, Positive, Text, Variable, one_of, require_unique
+from harness.model.selectors import Selectors
+
+Spec = TypeVar("Spec")
+Identifier = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$", description="a protobuf name, such as Send")]
+Package = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$", description="a package, such as shop.v1")]
+Semver = Annotated[str, Meta(pattern=r"^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$", description="a version such as 1.0.0")]
+BufModule = Annotated[str, Meta(pattern=r"^buf\.build/[\w-]+/[\w.-]+$", description="buf.build/OWNER/NAME")]
+Capture = Annotated[
+    str, Meta(pattern=r"^(\$|status|text|stdout|stderr|headers|metadata)", description="a path such as $.items[0].id")
+]
+
+
+class PerProtocol(Model, frozen=True, kw_only=True):
+    """Has one part under a protocol's key. The loader puts an installed protocol's part in `installed`."""
+
+    role: ClassVar[str]
+    installed: dict[str, Any] = {}
+
+    def _parts(self) -> dict[str, Any]:
+        own = {key: part for key in ("http", "grpc", "exec") if (part := getattr(self, key, None)) is not None}
+        return own | self.installed
+
+    def __post_init__(self) -> None:
+        if len(self._parts()) != 1:
+            raise Invalid("give exactly one protocol here, such as http or grpc")
+
+    @property
+    def protocol(self) -> str:
+        return next(iter(self._parts()))
+
+    @property
+    def part(self) -> Any:
+        return next(iter(self._parts().values()))
+
+
+class When(PerProtocol, frozen=True):
+    role = "when"
+    http: wire.HttpPattern | None = None
+    grpc: wire.GrpcWhen | None = None
+
+
+class Then(PerProtocol, frozen=True):
+    role = "then"
+    http: wire.HttpReply | None = None
+    grpc: wire.GrpcReply | None = None
+
+
+class Fixture(Model, frozen=True):
+    when: When
+    then: Then | None = None
+    times: Positive | None = None
+    delay: Duration = 0.0
+    fault: Literal["reset", "hang"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.then is None and self.fault is None:
+            raise Invalid("a fixture needs 'then' (its answer) or a fault")
+
+
+class ProtoField(Model, frozen=True):
+    name: Identifier
+    type: Literal["string", "bool", "int32", "int64", "uint32", "uint64", "float", "double", "bytes"]
+    repeated: bool = False
+
+
+class ProtoMessage(Model, frozen=True):
+    fields: tuple[ProtoField, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_unique([field.name for field in self.fields], "the field", "fields")
+
+
+class ProtoMethod(Model, frozen=True):
+    name: Identifier
+    request: ProtoMessage = ProtoMessage()
+    response: ProtoMessage = ProtoMessage()
+
+
+class InternalProto(Model, frozen=True):
+    package: Package
+    service: Identifier
+    methods: Annotated[tuple[ProtoMethod, ...], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        require_unique([method.name for method in self.methods], "the method", "methods")
+
+
+class ExternalProto(Model, frozen=True):
+    service: Text
+    file: Text | None = None
+    buf_module: BufModule | None = None
+    reflection: Literal[True] | None = None
+
+    def __post_init__(self) -> None:
+        one_of(self, "file", "buf_module", "reflection")
+
+
+class Proto(Model, frozen=True):
+    external: ExternalProto | None = None
+    internal: InternalProto | None = None
+
+    def __post_init__(self) -> None:
+        one_of(self, "external", "internal")
+
+
+class RequestDefaults(Model, frozen=True):
+    headers: wire.Multimap = {}
+
+    def __post_init__(self) -> None:
+        wire.check_headers(self.headers, "headers")
+
+
+class Service(Model, frozen=True):
+    id: Text
+    kind: Text
+    mode: Literal["mocked", "real"]
+    address: str
+    fixtures: tuple[Fixture, ...] = ()
+    http_target: str | None = None
+    grpc_target: str | None = None
+    proto: Proto | None = None
+    tls: bool = False
+    request_defaults: RequestDefaults = RequestDefaults()
+
+    def __post_init__(self) -> None:
+        wire.check_address(self.address, "address")
+        real = self.mode == "real"
+        for field, belongs, owner in (
+            ("fixtures", not real, "a mocked service"),
+            ("http_target", real and self.kind == "http", "a real http service"),
+            ("grpc_target", real and self.kind == "grpc", "a real grpc service"),
+            ("proto", self.kind == "grpc", "a grpc service"),
+        ):
+            if belongs != bool(getattr(self, field)):
+                raise Invalid(f"{owner} needs '{field}'" if belongs else f"only {owner} takes '{field}'", field)
+        if self.http_target:
+            wire.check_url(self.http_target, "http_target")
+        if self.grpc_target:
+            wire.check_address(self.grpc_target, "grpc_target")
+        if self.proto and self.proto.internal and real:
+            raise Invalid("an internal proto is for mocks; give a real service an external one", "proto")
+        if self.proto and self.proto.external and self.proto.external.reflection and not real:
+            raise Invalid("a mock has no server to ask by reflection; give a file", "proto")
+        for index, fixture in enumerate(self.fixtures):
+            if any(side and side.protocol != self.kind for side in (fixture.when, fixture.then)):
+                raise Invalid(f"a fixture of this service goes under '{self.kind}'", "fixtures", index)
+
+    @property
+    def offered_at(self) -> Address:
+        return Address.parse(self.address)
+
+
+class EnvironmentSpec(Model, frozen=True):
+    services: Annotated[tuple[Service, ...], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        require_unique([service.id for service in self.services], "the id", "services")
+        require_unique([service.address.lower() for service in self.services], "the address", "services")
+
+
+class Request(PerProtocol, frozen=True):
+    role = "request"
+    http: wire.HttpRequest | None = None
+    grpc: wire.GrpcRequest | None = None
+    exec: wire.ExecRequest | None = None
+
+
+class ExpectedCall(PerProtocol, frozen=True):
+    role = "call"
+    service_id: Text
+    count: Count | None = None
+    http: wire.HttpPattern | None = None
+    grpc: wire.GrpcPattern | None = None
+
+
+class Expect(PerProtocol, frozen=True):
+    role = "expect"
+    http: wire.HttpExpect | None = None
+    grpc: wire.GrpcExpect | None = None
+    exec: wire.ExecExpect | None = None
+    calls: tuple[ExpectedCall, ...] = ()
+    calls_in_order: bool = False
+    no_other_calls: bool = False
+
+    @property
+    def concerns_calls(self) -> bool:
+        return bool(self.calls) or self.no_other_calls
+
+
+class Step(Model, frozen=True):
+    request: Request
+    expect: Expect
+    capture: dict[Variable, Capture] = {}
+    eventually: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if self.request.protocol != self.expect.protocol:
+            raise Invalid(f"the request is {self.request.protocol}, so expect '{self.request.protocol}' too", "expect")
+
+
+class TestSpec(Model, frozen=True):
+    tags: tuple[Text, ...] = ()
+    request: Request | None = None
+    expect: Expect | None = None
+    steps: Annotated[tuple[Step, ...], Meta(min_length=1)] | None = None
+    timeout: Duration = 30.0
+
+    def __post_init__(self) -> None:
+        require_unique(self.tags, "the tag", "tags")
+        if self.steps and (self.request or self.expect):
+            raise Invalid("give either steps, or request and expect", "steps")
+        if not self.all_steps:
+            raise Invalid(f"'{'expect' if self.request else 'request'}' is missing")
+
+    @property
+    def all_steps(self) -> tuple[Step, ...]:
+        return (Step(self.request, self.expect),) if self.request and self.expect else self.steps or ()
+
+
+class TestSuiteSpec(Model, frozen=True):
+    selectors: Selectors
+
+
+class Envelope(Model, Generic[Spec], frozen=True):
+    """A resource as it is written."""
+
+    kind: str
+    spec: Spec
+    name: Text | None = None
+    version: Semver | None = None
+    description: str = ""
+    id: Text | None = None
+    created_at: str | None = None
+    updated_at: str | None = None
+
+
+class Resource(Struct, Generic[Spec], frozen=True):
+    """A resource as it is loaded."""
+
+    kind: str
+    name: str
+    spec: Spec
+    file: str
+    line: int
+    id: str | None = None
+
+
+Environment = Resource[EnvironmentSpec]
+Test = Resource[TestSpec]
+
+
+class TestPlan(Struct, frozen=True):
+    """The Tests of one run, each once, and the names that each TestSuite chose."""
+
+    environment: Environment | None = None
+    tests: tuple[Test, ...] = ()
+    suites: tuple[tuple[Resource[TestSuiteSpec], list[str]], ...] = ()
+
+    @property
+    def services(self) -> tuple[Service, ...]:
+        return self.environment.spec.services if self.environment else ()

@@ -1,0 +1,194 @@
+"""The one structured result. Every report only presents it."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Status = Literal["passed", "failed", "error"]
+State = Literal["scheduled", "running", "passed", "failed", "error"]
+EXIT_CODES: dict[Status, int] = {"passed": 0, "failed": 1, "error": 3}
+EXIT_REFUSED = 2
+SCHEMA_VERSION = 1
+
+
+def worst(statuses: Iterable[str]) -> Status:
+    seen = set(statuses)
+    if seen - {"passed", "failed"}:
+        return "error"
+    return "failed" if "failed" in seen else "passed"
+
+
+class Phase(Struct, frozen=True):
+    name: str
+    status: Status
+    seconds: float
+    started_at: float = 0.0
+
+
+class Trouble(Struct, frozen=True):
+    """What went wrong in a phase, with the raw output that shows it."""
+
+    message: str
+    phase: str | None = None
+    detail: str = ""
+    status: Status = "error"
+    signal: int | None = None
+
+
+class Finding(Struct, frozen=True, omit_defaults=True):
+    """One row, or a run of events from `first` to `last` of one source."""
+
+    kind: str
+    count: int
+    message: str
+    tolerated: bool = False
+    source: str | None = None
+    first: int | None = None
+    last: int | None = None
+    line: int | None = None
+    field: str | None = None
+    expected: Any = None
+    actual: Any = None
+
+
+class Strip(Struct, frozen=True):
+    """One source's events in equal slices. In `marks`, `#` is a slice with a finding of that kind."""
+
+    source: str | None
+    events: int
+    marks: dict[str, str]
+
+
+class Judgement(Struct, frozen=True):
+    policy: str
+    passed: bool
+    counts: dict[str, int]
+    findings: list[Finding]
+    broken: list[str] = []
+    findings_omitted: int = 0
+    strips: list[Strip] = []
+
+
+class Mutation(Struct, frozen=True):
+    kind: str
+    field: str | None
+    caught: bool
+    tolerated: bool = False
+
+
+class OracleResult(Struct, frozen=True):
+    policy: str
+    passed: bool
+    reason: str
+    sink: Judgement
+    source: Judgement | None = None
+    mutations: list[Mutation] | None = None
+
+
+class Fault(Struct, frozen=True):
+    """`emitted` gives, for each source, the first and last seq sent while the fault lasted."""
+
+    kind: str
+    target: str
+    started_at: float
+    ended_at: float
+    emitted: dict[str, tuple[int, int]] = {}
+
+
+class Deviation(Struct, frozen=True):
+    field: str
+    expected: Any
+    actual: Any
+    message: str
+
+
+class CallRecord(Struct, frozen=True):
+    service_id: str
+    protocol: str
+    at: float
+    summary: str
+    request: dict[str, Any]
+    outcome: str | None = None
+
+
+class StepRecord(Struct, frozen=True):
+    request: Any
+    expect: Any
+    response: Any = None
+    attempts: int = 1
+
+
+class TestExecution(Struct, frozen=True):
+    """`request`, `response` and `expect` are those of the last step that ran."""
+
+    id: str
+    test_name: str
+    status: State
+    file: str | None = None
+    line: int | None = None
+    started_at: float | None = None
+    finished_at: float | None = None
+    seconds: float = 0.0
+    request: Any = None
+    response: Any = None
+    expect: Any = None
+    earlier_steps: list[StepRecord] = []
+    calls: list[CallRecord] = []
+    calls_omitted: int = 0
+    deviations: list[Deviation] = []
+    error: str | None = None
+
+    @property
+    def cause(self) -> str:
+        return self.error or "; ".join(deviation.message for deviation in self.deviations[:3])
+
+
+class TestSuiteExecution(Struct, frozen=True):
+    id: str
+    testsuite_name: str
+    status: State
+    started_at: float | None
+    finished_at: float | None
+    total: int
+    passed: int
+    failed: int
+    errors: int
+    test_ids: list[str]
+
+
+class ServiceState(Struct, frozen=True):
+    name: str
+    state: str
+    exit_code: int | None = None
+    log_tail: str = ""
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    """`status`, `passed`, `reason` and `error` follow from the rest; `conclude` sets them."""
+
+    schema_version: int = SCHEMA_VERSION
+    scenario: str
+    status: Status = "error"
+    passed: bool = False
+    reason: str = ""
+    phases: list[Phase] = []
+    oracle: OracleResult | None = None
+    tests: list[TestExecution] = []
+    suites: list[TestSuiteExecution] = []
+    error: str | None = None
+    troubles: list[Trouble] = []
+    verified_by_script: bool = False
+    faults: list[Fault] = []
+    services: list[ServiceState] = []
+    unused_fixtures: list[str] = []
+    notes: list[str] = []
+    id: str = ""
+    file: str | None = None
+    started_at: float = 0.0
+    seconds: float = 0.0
+
+    @property
+    def exit_code(self) -> int:
+        signals = [trouble.signal for trouble in self.troubles if trouble.signal]
+        return 128 + signals[0] if signals else EXIT_CODES[self.status]

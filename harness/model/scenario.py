@@ -1,0 +1,77 @@
+"""scenario.yaml."""
+
+import re
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta
+
+from harness.model.base import Duration, Invalid, Model, Port, Text, Variable, require_unique
+
+PhaseName = Literal["up", "run_workload", "verify", "collect", "down"]
+PHASES: tuple[PhaseName, ...] = get_args(PhaseName)
+MAIN_PHASES = PHASES[:3]
+ID_PATTERN = re.compile(r"[a-z0-9][a-z0-9-]*")
+HostName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", description="a host name, such as capture")]
+
+
+class Sink(Model, frozen=True):
+    name: HostName
+    protocol: Text
+    port: Port
+
+
+class Source(Model, frozen=True):
+    """Where the service's own log is: a `file` in the results directory, or a `service`'s output."""
+
+    parser: Text
+    source_id: Text | None = None
+    file: Text | None = None
+    service: Text | None = None
+    pattern: Text | None = None
+
+    def __post_init__(self) -> None:
+        if (self.file is None) == (self.service is None):
+            raise Invalid("give one of file (a path in the results directory) and service (its output)")
+
+
+class Settle(Model, frozen=True):
+    quiet: Duration = 0.5
+    deadline: Duration = 30.0
+
+    def __post_init__(self) -> None:
+        if self.quiet >= self.deadline:
+            raise Invalid("quiet must be shorter than deadline, or the wait could never end", "quiet")
+
+
+class Kind(Model, frozen=True):
+    """Settings of the kind family. With `context`, that cluster is used and none is created."""
+
+    images: tuple[Text, ...] = ()
+    config: Text | None = None
+    context: Text | None = None
+    kubeconfig: Text | None = None
+    host_address: Text | None = None
+    rollout_timeout: Duration = 120.0
+
+
+class ScenarioSettings(Model, frozen=True):
+    """Optional settings of one scenario."""
+
+    description: str = ""
+    family: Text | None = None
+    extends: Text | None = None
+    tags: tuple[Text, ...] = ()
+    timeout: Duration = 600.0
+    timeouts: dict[PhaseName, Duration] = {}
+    sinks: tuple[Sink, ...] | None = None
+    source: Source | None = None
+    settle: Settle = Settle()
+    paths: tuple[Text, ...] = ()
+    secrets: tuple[Variable, ...] = ()
+    may_exit: tuple[Text, ...] = ()
+    env: dict[Variable, str] = {}
+    manual: Text | None = None
+    kind: Kind = Kind()
+
+    def __post_init__(self) -> None:
+        require_unique([f"{sink.name}:{sink.port}" for sink in self.sinks or ()], "the sink", "sinks")

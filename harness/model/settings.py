@@ -1,0 +1,67 @@
+"""harness.yaml and suites/*.yaml."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from harness.model.base import Invalid, Model, Positive, Text, Variable
+from harness.model.selectors import Selectors
+
+
+class GithubInput(Model, frozen=True):
+    description: str = ""
+    default: str = ""
+
+
+class Github(Model, frozen=True):
+    install: Text | None = None
+    runs_on: Text | tuple[Text, ...] = "ubuntu-latest"
+    python: Text = "3.12"
+    setup: tuple[dict[str, Any], ...] = ()
+    secrets: tuple[Variable, ...] = ()
+    inputs: dict[Variable, GithubInput] = {}
+    timeout_minutes: Positive = 30
+
+    def __post_init__(self) -> None:
+        for index, step in enumerate(self.setup):
+            if ("run" in step) == ("uses" in step):
+                raise Invalid("a step needs either run or uses", "setup", index)
+            if "${{" in str(step.get("run", "")):
+                message = "GitHub pastes ${{ }} into the script as code; pass the value through the step's env"
+                raise Invalid(message, "setup", index, "run")
+
+
+class Settings(Model, frozen=True):
+    """How the harness operates, never what is tested."""
+
+    env: dict[Variable, str] = {}
+    project_name: Annotated[
+        str, Meta(pattern=r"^([a-z0-9]|\{id\})([a-z0-9_-]|\{id\})*$", description="a Compose project, such as app-{id}")
+    ] | None = None
+    required_files: dict[str, tuple[Text, ...]] = {}
+    github: Github = Github()
+    jobs: Positive = 1
+    router: Text = "auto"
+    relay_image: Text = "alpine/socat"
+    repository: Text = "sqlite"
+    history_file: Text | None = None
+    history_limit: Positive = 100_000
+    scheduler: Text = "pool"
+    runner: Text = "steps"
+    provider: Text = "local"
+    buf_url: Text = "https://buf.build"
+
+
+class Suite(Model, frozen=True):
+    """Which scenarios run together, and on which triggers."""
+
+    description: str = ""
+    selectors: Selectors | None = None
+    include: tuple[Text, ...] = ()
+    after: dict[str, tuple[Text, ...]] = {}
+    triggers: dict[str, Any] = {}
+    only_affected: bool = False
+
+    def __post_init__(self) -> None:
+        if self.selectors is None and not self.include:
+            raise Invalid("a suite needs selectors or include")

@@ -1,0 +1,50 @@
+"""From the parts of a result to its verdict. Every way to a status goes through here."""
+
+from msgspec.structs import replace
+
+from harness.model.base import plural
+from harness.model.result import Result, Status, worst
+
+_AFTER_JUDGING = ("collect", "down")
+
+
+def conclude(result: Result) -> Result:
+    status, reason = _verdict(result)
+    errors = [trouble.message for trouble in result.troubles if trouble.status == "error"]
+    error = reason if status == "error" else next(iter(errors), None)
+    return replace(result, status=status, passed=status == "passed", reason=reason, error=error)
+
+
+def _verdict(result: Result) -> tuple[Status, str]:
+    early = [t for t in result.troubles if t.signal or t.phase not in _AFTER_JUDGING]
+    outcomes = _checks(result) + [(trouble.status, trouble.message) for trouble in early]
+    status = worst(status for status, _ in outcomes)
+    # Trouble in tidying up spoils a pass, but must not hide what the system did wrong.
+    if status == "passed" and result.troubles:
+        return "error", result.troubles[0].message
+    if not outcomes:
+        return "error", "nothing was checked"
+    return status, "; ".join(reason for outcome, reason in outcomes if outcome == status)
+
+
+def _checks(result: Result) -> list[tuple[Status, str]]:
+    checks: list[tuple[Status, str]] = []
+    if result.oracle:
+        checks.append(("passed" if result.oracle.passed else "failed", result.oracle.reason))
+    if result.tests:
+        status = worst(test.status for test in result.tests)
+        total = plural(len(result.tests), "test")
+        if status == "passed":
+            checks.append((status, f"{total} passed"))
+        else:
+            red = [test for test in result.tests if worst([test.status]) == status]
+            verb = "failed" if status == "failed" else "could not be judged"
+            checks.append((status, f"{len(red)} of {total} {verb}: {red[0].test_name}: {red[0].cause}"))
+    if result.verified_by_script:
+        checks.append(("passed", "verify.sh passed"))
+    return checks
+
+
+def exit_code(results: list[Result]) -> int:
+    """The worst of several: an interruption, then error, then failed."""
+    return max(result.exit_code for result in results) if results else 0

@@ -1,0 +1,177 @@
+"""What Environment and Test files say under `http`, `grpc` and `exec`."""
+
+import re
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from msgspec import UNSET, Meta
+
+from harness.model.base import Address, Command, Invalid, Model, Text
+from harness.model.errors import suggestion
+
+Matcher = Annotated[dict[str, Any], Meta(extra={"matcher": True})]
+Json = Annotated[Any, Meta(extra={"json": True}, description="Text that holds JSON, or a mapping or list.")]
+ExpectedJson = Annotated[Any, Meta(extra={"json": True, "expected": True})]
+Message = dict[str, Any]
+ExpectedMessage = Annotated[dict[str, Any], Meta(extra={"expected": True})]
+Multimap = dict[str, str | tuple[str, ...]]
+ExpectedMultimap = dict[str, str | Matcher | tuple[str | Matcher, ...]]
+Method = Literal["GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS", "HEAD"]
+HttpStatus = Annotated[int, Meta(ge=100, le=599)]
+UrlPath = Annotated[str, Meta(pattern="^/", description="a path that starts with /")]
+
+GRPC_CODES = (
+    "OK Canceled Unknown InvalidArgument DeadlineExceeded NotFound AlreadyExists PermissionDenied ResourceExhausted "
+    "FailedPrecondition Aborted OutOfRange Unimplemented Internal Unavailable DataLoss Unauthenticated"
+).split()
+_CODE_NUMBERS = {name.lower(): number for number, name in enumerate(GRPC_CODES)} | {"cancelled": 1}
+
+
+def grpc_code(name: str) -> int:
+    number = _CODE_NUMBERS.get(name.replace("_", "").lower())
+    if number is None:
+        raise Invalid(f"'{name}' is not a gRPC status; {suggestion(name, GRPC_CODES)}", "status")
+    return number
+
+
+def pairs(multimap: Multimap) -> list[tuple[str, str]]:
+    return [(name, v) for name, values in multimap.items() for v in ([values] if isinstance(values, str) else values)]
+
+
+def is_template(text: str) -> bool:
+    return "{{" in text
+
+
+def check_url(url: str, field: str) -> None:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable and not is_template(url):
+        raise Invalid(f"'{url}' is not an http or https URL", field)
+
+
+def check_address(text: str, field: str) -> None:
+    if not is_template(text):
+        Address.parse(text, field)
+
+
+def check_headers(headers: Multimap, field: str) -> None:
+    for name, value in pairs(headers):
+        if not re.fullmatch(r"[!#-'*+.0-9A-Z^-z|~-]+", name) or re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
+            raise Invalid(f"'{name}' cannot be sent: its name must be one word, and its value one line", field, name)
+
+
+def _check_metadata(metadata: Multimap) -> None:
+    for name, value in pairs(metadata):
+        if not re.fullmatch(r"(?!grpc-)[0-9a-z_.-]+", name.lower()) or not (value.isascii() and value.isprintable()):
+            rule = "a name has letters, digits and _.- and does not start grpc-; a value is printable ASCII"
+            raise Invalid(f"'{name}' is not gRPC metadata: {rule}", "metadata", name)
+
+
+class HttpContent(Model, frozen=True, kw_only=True):
+    headers: Multimap = {}
+    body: Json = UNSET
+    text: str | None = None
+
+    def __post_init__(self) -> None:
+        check_headers(self.headers, "headers")
+        if self.body is not UNSET and self.text is not None:
+            raise Invalid("'body' and 'text' exclude each other; keep one", "text")
+
+
+class HttpRequest(HttpContent, frozen=True):
+    method: Method
+    url: str
+    query: Multimap = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_url(self.url, "url")
+
+
+class HttpReply(HttpContent, frozen=True):
+    status: HttpStatus
+
+
+class ExpectedHttpContent(Model, frozen=True, kw_only=True):
+    headers: ExpectedMultimap = {}
+    body: ExpectedJson = UNSET
+    body_contains: ExpectedJson = UNSET
+    text: str | Matcher | None = None
+
+
+class HttpExpect(ExpectedHttpContent, frozen=True):
+    status: HttpStatus | Matcher
+
+
+class HttpPattern(ExpectedHttpContent, frozen=True):
+    """A fixture's `when`, or an expected call."""
+
+    method: Method | Matcher
+    path: UrlPath | Matcher
+    query: ExpectedMultimap = {}
+
+
+class GrpcRequest(Model, frozen=True):
+    target: str
+    service: Text
+    method: Text
+    metadata: Multimap = {}
+    message: Message | None = None
+    messages: tuple[Message, ...] | None = None
+
+    def __post_init__(self) -> None:
+        check_address(self.target, "target")
+        _check_metadata(self.metadata)
+        if self.message is not None and self.messages is not None:
+            raise Invalid("'message' and 'messages' exclude each other; keep one", "messages")
+
+
+class GrpcReply(Model, frozen=True):
+    status: str = "OK"
+    details: str = ""
+    message: Message | None = None
+    messages: tuple[Message, ...] | None = None
+    metadata: Multimap = {}
+
+    def __post_init__(self) -> None:
+        grpc_code(self.status)
+        _check_metadata(self.metadata)
+        if self.message is not None and self.messages is not None:
+            raise Invalid("'message' and 'messages' exclude each other; keep one", "messages")
+
+
+class ExpectedGrpcContent(Model, frozen=True, kw_only=True):
+    metadata: ExpectedMultimap = {}
+    message: ExpectedMessage | None = None
+    message_contains: ExpectedMessage | None = None
+    messages: tuple[ExpectedMessage, ...] | None = None
+
+
+class GrpcExpect(ExpectedGrpcContent, frozen=True):
+    status: str | Matcher
+
+    def __post_init__(self) -> None:
+        if isinstance(self.status, str):
+            grpc_code(self.status)
+
+
+class GrpcWhen(ExpectedGrpcContent, frozen=True):
+    method: Text
+
+
+class GrpcPattern(GrpcWhen, frozen=True):
+    service: Text
+
+
+class ExecRequest(Model, frozen=True):
+    service: Text
+    command: Command
+
+
+class ExecExpect(Model, frozen=True):
+    exit_code: int | Matcher = 0
+    stdout: str | Matcher | None = None
+    stderr: str | Matcher | None = None

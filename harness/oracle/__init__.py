@@ -1,0 +1,1 @@
+"""Pure judgement of expected, source and actual events."""
