@@ -16,7 +16,7 @@ BUILT_IN: dict[str, dict[str, str]] = {
     "runners": {"steps": "harness.declarative.runner:StepRunner"},
     "providers": {"local": "harness.declarative.provider:LocalProvider"},
     "routers": {
-        "auto": "harness.routing.routers:AutomaticRouter",
+        "auto": "harness.routing.automatic:AutomaticRouter",
         "gateway": "harness.routing.gateway:GatewayRouter",
         "relay": "harness.routing.relay:RelayRouter",
     },

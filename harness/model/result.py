@@ -57,6 +57,8 @@ class Strip(Struct, frozen=True):
 
     source: str | None
     events: int
+    first: int
+    last: int
     marks: dict[str, str]
 
 

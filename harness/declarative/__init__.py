@@ -1,0 +1,1 @@
+"""Runs Tests against an Environment."""

@@ -1,0 +1,63 @@
+"""What an evidence parser is, and running one over a log."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import extensions
+from harness.evidence.follow import read_lines
+from harness.evidence.rows import Row, RowsWriter
+from harness.matching.json import encode
+from harness.model.errors import Refused
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Whose events a parser looks for."""
+
+    scenario: str
+    source_id: str
+    pattern: str | None = None
+
+    def row(self, fields: Row) -> Row:
+        row = {"scenario": self.scenario, "source_id": self.source_id, **fields}
+        last = str(row.get("event_id", "")).rpartition(":")[2]
+        if "seq" not in row and last.isascii() and last.isdigit() and len(last) < 100:
+            row["seq"] = int(last)
+        return row
+
+
+# Given each line of a log in turn, without its line ending.
+Parser = Callable[[bytes], Iterable[Row]]
+
+
+def make_parser(mode: str, origin: Origin) -> Parser:
+    if origin.pattern and mode in extensions.BUILT_IN["parsers"] and mode != "regex":
+        raise Refused.because(f"a pattern goes with the regex parser, not with {mode}")
+    parser: Parser = extensions.find("parsers", mode)(origin)
+    return parser
+
+
+def parse_lines(parser: Parser, lines: list[bytes]) -> list[bytes]:
+    return [encode(row) for line in lines for row in parser(line.removesuffix(b"\r"))]
+
+
+def extract_evidence(
+    mode: str, input: Path | str, output: Path | str, *, scenario: str, source_id: str, pattern: str | None = None
+) -> int:
+    """Writes the rows that the log `input` shows to `output`, and returns their number."""
+    log, target = Path(input), Path(output)
+    if log.resolve() == target.resolve():
+        raise Refused.at(target, "is the input too; writing rows there would destroy the log")
+    parser = make_parser(mode, Origin(scenario, source_id, pattern))
+    writer = RowsWriter(target)
+    count = 0
+    try:
+        for lines in read_lines(log):
+            rows = parse_lines(parser, lines)
+            writer.write(rows)
+            count += len(rows)
+        writer.close()
+    finally:
+        writer.discard()
+    return count

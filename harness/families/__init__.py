@@ -1,0 +1,1 @@
+"""What each phase does when a scenario has no script for it."""

@@ -1,0 +1,125 @@
+"""A scenario's files and settings, with those that it inherits."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness import extensions
+from harness.load.documents import Document, load
+from harness.load.project import Project
+from harness.model.errors import Problem, Refused, suggestion
+from harness.model.scenario import ID_PATTERN, PHASES, ScenarioSettings, Sink
+
+_COMPOSE_STEMS = ("compose", "docker-compose")
+_COMPOSE_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml")
+_OVERRIDE_NAMES = tuple(f"{stem}.override{suffix}" for stem in _COMPOSE_STEMS for suffix in (".yml", ".yaml"))
+_OTLP_SINKS = (Sink("capture", "otlp-grpc", 4317), Sink("capture", "otlp-http", 4318))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`layers` run from the furthest base to the scenario's own directory. Later ones win."""
+
+    id: str
+    layers: tuple[Path, ...]
+    files: dict[str, Path]
+    settings: ScenarioSettings
+
+    @property
+    def directory(self) -> Path:
+        return self.layers[-1]
+
+    def yaml(self, stem: str) -> Path | None:
+        found = [self.files[name] for name in (f"{stem}.yaml", f"{stem}.yml") if name in self.files]
+        return max(found, key=lambda path: self.layers.index(path.parent), default=None)
+
+    def script(self, phase: str) -> Path | None:
+        return self.files.get(f"{phase}.sh")
+
+    @property
+    def scripts(self) -> list[Path]:
+        return [script for phase in PHASES if (script := self.script(phase))]
+
+    @cached_property
+    def compose_files(self) -> list[Path]:
+        """The Compose file and its override file, as Compose would find them."""
+        for layer in reversed(self.layers):
+            own = [path for name in _COMPOSE_NAMES if (path := self.files.get(name)) and path.parent == layer]
+            if own:
+                return own[:1] + [self.files[name] for name in _OVERRIDE_NAMES if name in self.files][:1]
+        return []
+
+    @property
+    def family(self) -> str:
+        prefix = self.id.partition("-")[0] if "-" in self.id else ""
+        by_id = prefix if prefix in ("compose", "kind", "otlp") else None
+        return self.settings.family or by_id or ("compose" if self.compose_files else "custom")
+
+    @property
+    def sinks(self) -> tuple[Sink, ...]:
+        if self.settings.sinks is None:
+            return _OTLP_SINKS if self.family == "otlp" else ()
+        return self.settings.sinks
+
+    @property
+    def main_file(self) -> Path:
+        """Where an annotation about the whole scenario goes."""
+        candidates = [self.files.get("oracle.json"), self.yaml("scenario"), *self.compose_files, *self.scripts]
+        own = [path for path in candidates if path and path.parent == self.directory]
+        return own[0] if own else self.directory
+
+    def problem(self, message: str, *path: str | int) -> Problem:
+        """About a setting, in the file that sets it."""
+        for layer in reversed(self.layers):
+            if (document := _own_settings(layer, _listing(layer))) and path[0] in _keys(document):
+                return document.problem(message, *path)
+        return Problem(message, str(self.directory))
+
+
+def load_layout(project: Project, scenario_id: str) -> Layout:
+    directory = project.scenarios / scenario_id
+    if "/" in scenario_id or scenario_id[:1] in ("", "_", ".") or not directory.is_dir():
+        remedy = suggestion(scenario_id, project.scenario_ids())
+        raise Refused.at(project.scenarios, f"has no scenario '{scenario_id}'; {remedy}")
+    if not ID_PATTERN.fullmatch(scenario_id):
+        remedy = "use lower-case letters, digits and hyphens, or start it with _ if it is not a scenario"
+        raise Refused.at(directory, f"'{scenario_id}' is not a scenario id; {remedy}")
+    layout = _inherit(scenario_id, directory, ())
+    if complaint := extensions.unknown("families", layout.family):
+        raise Refused(layout.problem(complaint, "family"))
+    return layout
+
+
+def _listing(directory: Path) -> dict[str, Path]:
+    return {name: directory / name for name in os.listdir(directory)}
+
+
+def _keys(document: Document[ScenarioSettings]) -> list[str]:
+    return [key.value for key, _ in document.node.value if key.value in ScenarioSettings.__struct_fields__]
+
+
+def _own_settings(directory: Path, files: dict[str, Path]) -> Document[ScenarioSettings] | None:
+    for stem in ("scenario", "workload", "environment"):
+        if f"{stem}.yaml" in files and f"{stem}.yml" in files:
+            raise Refused.at(directory / f"{stem}.yml", f"{stem}.yaml is here too; keep one")
+    file = files.get("scenario.yaml") or files.get("scenario.yml")
+    return load(file, ScenarioSettings) if file else None
+
+
+def _inherit(scenario_id: str, directory: Path, heirs: tuple[Path, ...]) -> Layout:
+    files = _listing(directory)
+    document = _own_settings(directory, files)
+    if document is None or document.value.extends is None:
+        return Layout(scenario_id, (directory,), files, document.value if document else ScenarioSettings())
+    base_directory = Path(os.path.normpath(directory / document.value.extends))
+    if not base_directory.is_dir():
+        raise Refused(document.problem(f"extends {base_directory}, which is not a directory", "extends"))
+    if any(heir.resolve().is_relative_to(base_directory.resolve()) for heir in (*heirs, directory)):
+        raise Refused(document.problem("extends leads back to this scenario; break the circle", "extends"))
+    base = _inherit(scenario_id, base_directory, (*heirs, directory))
+    own = {key: getattr(document.value, key) for key in _keys(document)}
+    own["env"] = base.settings.env | document.value.env
+    return Layout(scenario_id, (*base.layers, directory), base.files | files, replace(base.settings, **own))

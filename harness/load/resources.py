@@ -1,0 +1,129 @@
+"""Environment, Test and TestSuite files, checked against one another."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from yaml import MappingNode, Node
+
+from harness.load.documents import Document, from_node
+from harness.load.nodes import line_of, read_nodes
+from harness.load.references import check_test
+from harness.model.errors import Problems, Refused, suggestion
+from harness.model.resources import Envelope, EnvironmentSpec, Resource, TestPlan, TestSpec, TestSuiteSpec
+from harness.model.selectors import Candidate
+
+KINDS: dict[str, Any] = {
+    "Environment": Envelope[EnvironmentSpec],
+    "Test": Envelope[TestSpec],
+    "TestSuite": Envelope[TestSuiteSpec],
+}
+Loaded = Document[Resource[Any]]
+_SUFFIXES = (".yaml", ".yml", ".json")
+_BY_LOWER_CASE = {kind.lower(): kind for kind in KINDS}
+
+
+def resource_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = []
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = sorted(name for name in subfolders if name[0] not in "._" and name != "harness-results")
+        found += [Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES) and name[0] != "."]
+    return found
+
+
+def load_resources(file: Path, env: Mapping[str, str] | None) -> list[Loaded]:
+    """Without `env`, variables are left unfilled: enough to validate a file, not to run it."""
+    nodes = read_nodes(file)
+    if not nodes:
+        raise Refused.at(file, "is empty; it needs kind and spec")
+    problems = Problems()
+    loaded: list[Loaded] = []
+    for node in nodes:
+        with problems.gathering():
+            kind = _kind(node, file)
+            written = from_node(node, file, KINDS[kind], env).value
+            resource = Resource(kind, written.name or file.stem, written.spec, str(file), line_of(node), written.id)
+            loaded.append(Document(resource, file, node))
+    problems.refuse_if_any()
+    return loaded
+
+
+def _kind(node: Node, file: Path) -> str:
+    written = [value.value for key, value in node.value if key.value == "kind"] if isinstance(node, MappingNode) else []
+    if not written:
+        remedy = "files that are not resources go in a folder whose name starts with _"
+        raise Refused.at(file, f"needs 'kind': Environment, Test or TestSuite; {remedy}", line_of(node))
+    name = str(written[0])
+    if name.lower() not in _BY_LOWER_CASE:
+        raise Refused.at(file, f"'{name[:80]}' is not a kind; {suggestion(name, KINDS)}", line_of(node, "kind"))
+    return _BY_LOWER_CASE[name.lower()]
+
+
+def load_all(files: Iterable[Path], env: Mapping[str, str] | None) -> list[Loaded]:
+    problems = Problems()
+    loaded = []
+    for file in {os.path.abspath(file): file for file in files}.values():
+        with problems.gathering():
+            loaded += load_resources(file, env)
+    problems.refuse_if_any()
+    return loaded
+
+
+def of_kind(kind: str, loaded: Iterable[Loaded]) -> list[Loaded]:
+    return [document for document in loaded if document.value.kind == kind]
+
+
+def plan_tests(loaded: Sequence[Loaded], *, only_selected: bool = False, alone: bool = False) -> TestPlan:
+    """With `only_selected`, a Test runs only if a suite chooses it. `alone` lets an Environment be elsewhere."""
+    problems = Problems(_repeated_names(loaded))
+    environments, tests = of_kind("Environment", loaded), of_kind("Test", loaded)
+    for extra in environments[1:]:
+        problems.append(extra.problem(f"is a second Environment, after {environments[0].file}; a run has one"))
+    candidates = [Candidate(test.value.name, test.value.id, test.value.spec.tags) for test in tests]
+    suites = []
+    for suite in of_kind("TestSuite", loaded):
+        names, faults = suite.value.spec.selectors.select(candidates)
+        problems += [suite.problem(str(fault), "spec", "selectors", *fault.path) for fault in faults]
+        suites.append((suite.value, names))
+    if only_selected:
+        chosen = {name for _, names in suites for name in names}
+        tests = [test for test in tests if test.value.name in chosen]
+    environment = environments[0].value if environments else None
+    for test in tests if environment or not alone else ():
+        problems += [test.problem(str(fault), "spec", *fault.path) for fault in check_test(test.value.spec, environment)]
+    problems.refuse_if_any()
+    return TestPlan(environment, tuple(sorted((test.value for test in tests), key=lambda test: test.name)), tuple(suites))
+
+
+def _repeated_names(loaded: Sequence[Loaded]) -> Iterator[Any]:
+    first: dict[tuple[str, str], Loaded] = {}
+    for document in loaded:
+        kind, name = document.value.kind, document.value.name
+        earlier = first.setdefault((kind, name), document)
+        if earlier is not document:
+            place = f"{earlier.file}:{earlier.value.line}"
+            yield document.problem(f"the {kind} '{name}' is also at {place}; give each its own name", "name")
+
+
+def plan_from_paths(paths: Sequence[Path], environment: Path | None, env: Mapping[str, str] | None) -> TestPlan:
+    """What `harness test PATH... --env ENVIRONMENT` runs."""
+    loaded = load_all((file for path in paths for file in resource_files(path)), env)
+    named = set(paths)
+    suites = [suite for suite in of_kind("TestSuite", loaded) if suite.file in named]
+    if suites:
+        loaded = [document for document in loaded if document.value.kind != "TestSuite"] + suites
+        if not of_kind("Test", loaded):
+            loaded += tests_beside([suite.file for suite in suites], env)
+    if environment:
+        chosen = of_kind("Environment", load_resources(environment, env))
+        if not chosen:
+            raise Refused.at(environment, "holds no Environment")
+        loaded = chosen + [document for document in loaded if document.value.kind != "Environment"]
+    return plan_tests(loaded, only_selected=bool(suites))
+
+
+def tests_beside(suite_files: Sequence[Path], env: Mapping[str, str] | None) -> list[Loaded]:
+    return of_kind("Test", load_all((file for suite in suite_files for file in resource_files(suite.parent)), env))

@@ -1,0 +1,144 @@
+"""Delivered rows against the expected ones, a batch at a time. Serves the live wait and the verdict alike."""
+
+from array import array
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any
+
+from harness.evidence.rows import Line, Row, decode_lines
+from harness.matching.compare import ROWS
+from harness.matching.json import brief, decode
+from harness.model.result import Deviation, Finding
+from harness.oracle.columns import Columns, lookup
+from harness.oracle.expectation import Expectation
+
+MAX_EXAMPLES = 10
+_EXAMPLES_PER_FIELD = 3
+
+
+class Comparison:
+    """`keep` is given the lines of the selected rows."""
+
+    def __init__(self, expectation: Expectation, keep: Callable[[Sequence[Line]], None] | None = None) -> None:
+        self.expectation = expectation
+        self.rules = expectation.rules
+        self.counts: Counter[str] = Counter()
+        self.arrived = bytearray(len(expectation))
+        self.first_deliveries = array("I")
+        self.duplicates = array("I")
+        self.altered = array("I")
+        self.altered_fields: Counter[str] = Counter()
+        self.alterations: list[tuple[int, int, Deviation]] = []
+        self.examples: list[Finding] = []
+        self.ignored_example: Row | None = None
+        self._keep = keep
+        self._lines = 0
+
+    @property
+    def missing(self) -> int:
+        return len(self.arrived) - len(self.first_deliveries)
+
+    @property
+    def complete(self) -> bool:
+        return self.missing <= self.rules.tolerance("missing", len(self.arrived))
+
+    @property
+    def activity(self) -> int:
+        """Grows with every line but those of other scenarios."""
+        return self.counts["actual"] + self.counts["malformed"]
+
+    def feed(self, lines: Sequence[Line]) -> None:
+        first = self._lines + 1
+        self._lines += len(lines)
+        rows, numbers, malformed = decode_lines(lines, first)
+        for number, text in malformed:
+            self.note("malformed", number, "is not a JSON object in UTF-8", text[:200].decode(errors="backslashreplace"))
+        columns, chosen, strays = self.select(rows)
+        if chosen is not None:
+            self.counts["ignored"] += chosen.count(False)
+            if self.ignored_example is None and False in chosen:
+                self.ignored_example = rows[chosen.index(False)]
+            numbers = list(compress(numbers, chosen))
+        self.counts["actual"] += len(numbers)
+        if self._keep:
+            self._keep(lines if len(numbers) == len(lines) else [lines[number - first] for number in numbers])
+        self._compare(columns, numbers, strays, self._lacking_fields(columns, numbers, strays))
+
+    def select(self, rows: list[Row]) -> tuple[Columns, list[bool] | None, set[int]]:
+        """This scenario's rows; which of `rows` they are (None: all); and those that lost the selector field."""
+        rules, selector = self.rules, self.rules.selector
+        if rules.root:
+            rows = [inner if isinstance(inner := lookup(row, rules.root), dict) else {} for row in rows]
+        columns = Columns(rows, rules.renamed)
+        if selector is None:
+            return columns, None, set()
+        values = columns[selector.field]
+        if isinstance(selector.value, str):
+            if values.count(selector.value) == len(rows):
+                return columns, None, set()
+            chosen = [value == selector.value for value in values]
+        else:
+            chosen = [ROWS.matches(selector.value, value) for value in values]
+        if None in values and rules.identity != (selector.field,):
+            columns[selector.field] = [selector.value] * len(rows)
+            for index, identity in enumerate(columns.encoded(rules.identity)):
+                chosen[index] |= values[index] is None and identity in self.expectation.positions
+        selected = Columns(list(compress(rows, chosen)), rules.renamed)
+        strays = {index for index, value in enumerate(compress(values, chosen)) if value is None}
+        selected[selector.field] = [selector.value] * len(selected.rows)
+        return selected, chosen, strays
+
+    def note(self, kind: str, line: int | None, what: str, shown: Any) -> None:
+        self.counts[kind] += 1
+        if self.counts[kind] <= MAX_EXAMPLES:
+            place = f"line {line} " if line else ""
+            self.examples.append(Finding(kind, 1, f"{place}{what}: {brief(shown, 300)}", line=line))
+
+    def _lacking_fields(self, columns: Columns, numbers: Sequence[int], strays: set[int]) -> set[int]:
+        """Counts incomplete rows, and returns those that lack a part of their identity."""
+        required = self.expectation.required
+        gaps = [key for key in required if None in columns[key]]
+        nameless = set()
+        for index in range(len(numbers)) if gaps else ():
+            if lacks := [key for key in gaps if columns[key][index] is None]:
+                self.note("incomplete", numbers[index], f"lacks {', '.join(lacks)}", columns.rows[index])
+                if any(key in self.rules.identity for key in lacks):
+                    nameless.add(index)
+        return nameless
+
+    def _compare(self, columns: Columns, numbers: Sequence[int], strays: set[int], nameless: set[int]) -> None:
+        arrived, expected = self.arrived, self.expectation.contents
+        deliver, repeat = self.first_deliveries.append, self.duplicates.append
+        positions = map(self.expectation.positions.get, columns.encoded(self.rules.identity))
+        contents = columns.encoded(self.rules.content)
+        for index in strays:
+            contents[index] += b"  "
+        for index, position in enumerate(positions):
+            if position is None:
+                if index not in nameless:
+                    self.note("unexpected", numbers[index], "is an event that nobody expected", columns.rows[index])
+                continue
+            if arrived[position]:
+                repeat(position)
+            else:
+                arrived[position] = 1
+                deliver(position)
+            if contents[index] != expected[position]:
+                self._look_closer(position, numbers[index], contents[index], index in strays)
+
+    def _look_closer(self, position: int, line: int, content: bytes, stray: bool) -> None:
+        fields = list(zip(self.rules.content, decode(self.expectation.contents[position]), decode(content), strict=True))
+        if stray and self.rules.selector:
+            fields.append((self.rules.selector.field, self.rules.selector.value, None))
+        changed = [
+            (key, wanted, found)
+            for key, wanted, found in fields
+            if not (type(wanted) is type(found) is str and wanted == found) and not ROWS.matches(wanted, found)
+        ]
+        if changed:
+            self.altered.append(position)
+        for key, wanted, found in changed:
+            self.altered_fields[key] += 1
+            if self.altered_fields[key] <= _EXAMPLES_PER_FIELD and len(self.alterations) < 2 * MAX_EXAMPLES:
+                self.alterations.append((position, line, next(ROWS.differences(wanted, found, key))))

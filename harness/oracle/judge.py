@@ -1,0 +1,93 @@
+"""The three records together: expected, source and actual."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from harness.evidence.follow import read_lines
+from harness.evidence.rows import RowsWriter, raw_batches, row_batches
+from harness.model.errors import Refused, RunError
+from harness.model.oracle import OracleConfig
+from harness.model.result import Fault, OracleResult
+from harness.oracle.columns import Columns
+from harness.oracle.comparison import Comparison
+from harness.oracle.expectation import Expectation
+from harness.oracle.explain import reason
+from harness.oracle.findings import judgement
+from harness.oracle.rules import sink_rules, source_rules
+
+
+def fragments_file(capture: Path) -> Path:
+    """Where a sink puts what senders left unfinished, one fragment a line."""
+    return capture.with_suffix(".truncated")
+
+
+class Oracle:
+    """`emitted` is given where the source must show other rows than the sink, as with a filter."""
+
+    def __init__(self, config: OracleConfig, expected: Path, emitted: Path | None = None) -> None:
+        self.config = config
+        self.expectation = Expectation.load(expected, partial(sink_rules, config))
+        if not len(self.expectation) and not config.allow_empty:
+            remedy = "if that is intended, set allow_empty in oracle.json"
+            raise Refused.at(expected, f"holds no rows, so nothing would be checked; {remedy}")
+        self.sink = Comparison(self.expectation)
+        self.source: Comparison | None = None
+        self._emitted = emitted
+        self._actual_rows: RowsWriter | None = None
+
+    def start_capture(self, actual_rows: Path | None) -> None:
+        """Forgets the rows so far. The selected ones from now on are written to `actual_rows`."""
+        self.discard()
+        self._actual_rows = RowsWriter(actual_rows) if actual_rows else None
+        self.sink = Comparison(self.expectation, self._actual_rows.write if self._actual_rows else None)
+
+    def start_source(self) -> Comparison:
+        path = self._emitted or self.expectation.path
+        self.source = Comparison(Expectation.load(path, partial(source_rules, self.config)))
+        return self.source
+
+    def read_source(self, path: Path) -> None:
+        comparison = self.start_source()
+        for lines in raw_batches(path):
+            comparison.feed(lines)
+
+    def read_capture(self, capture: Path) -> None:
+        for lines in raw_batches(capture) if _is_array(capture) else read_lines(capture):
+            self.sink.feed(lines)
+
+    def require_source(self, remedy: str) -> None:
+        if self.config.wants_source and self.source is None:
+            raise RunError(f"oracle.json asks for source evidence, and there is none; {remedy}")
+
+    def verdict(self, capture: Path, faults: Sequence[Fault] = ()) -> OracleResult:
+        if (fragments := fragments_file(capture)).exists():
+            for lines in read_lines(fragments):
+                for line in lines:
+                    self.sink.note("truncated", None, "a sender left unfinished", line[:200].decode(errors="replace"))
+        if self._actual_rows:
+            self._actual_rows.close()
+        source = judgement(self.source, of_source=True) if self.source else None
+        sink = judgement(self.sink, self._shown_by_source(), faults)
+        passed = sink.passed and (source is None or source.passed)
+        return OracleResult(self.config.policy, passed, reason(self.sink, sink, source), sink, source)
+
+    def discard(self) -> None:
+        if self._actual_rows:
+            self._actual_rows.discard()
+
+    def _shown_by_source(self) -> bytes | None:
+        if self.source is None:
+            return None
+        if self._emitted is None:
+            return bytes(self.source.arrived)
+        positions, arrived = self.source.expectation.positions, self.source.arrived
+        batches = (Columns(rows).encoded(self.source.rules.identity) for rows in row_batches(self.expectation.path))
+        return bytes(name not in positions or arrived[positions[name]] for names in batches for name in names)
+
+
+def _is_array(capture: Path) -> bool:
+    if capture.suffix != ".json":
+        return False
+    with capture.open("rb") as file:
+        return file.read(100).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")

@@ -1,0 +1,1 @@
+"""Per protocol: executor, evaluator, mock and proxy."""

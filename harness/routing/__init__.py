@@ -1,0 +1,1 @@
+"""Gives a listener its name and port, and reaches a service's."""

@@ -1,0 +1,37 @@
+"""On a native Linux engine: listen on the gateways of the run's own networks, and reach containers directly."""
+
+from harness.model.base import Address
+from harness.model.settings import Settings
+from harness.stack.stack import Stack, can_bind
+from harness.system.listener import LOOPBACK, Listener
+
+
+class GatewayRouter:
+    def __init__(self, stack: Stack, settings: Settings) -> None:
+        self._stack = stack
+
+    def can_serve(self, ports: list[int]) -> bool:
+        return self._stack.is_local and all(can_bind(host, port) for host in self._stack.gateways for port in ports)
+
+    async def offer(self, name: str, listeners: dict[int, Listener]) -> dict[int, Address]:
+        stack = self._stack
+        local = {}
+        for port, listener in listeners.items():
+            local[port] = (await listener.start([LOOPBACK, *(Address(host, port) for host in stack.gateways)]))[0]
+        for service in stack.services.values():
+            if not service.get("network_mode", "").startswith(("service:", "container:", "none")):
+                own = [stack.networks[key].gateway for key in service.get("networks") or () if key in stack.networks]
+                hosts = [host for host in service.get("extra_hosts") or () if not host.startswith((f"{name}=", f"{name}:"))]
+                service["extra_hosts"] = [*hosts, f"{name}={next(filter(None, own), stack.gateways[0])}"]
+        return local
+
+    async def reach(self, service: str, port: int) -> Address:
+        stack = self._stack
+        owner = stack.network_owner(service)
+        if stack.services[owner].get("network_mode") == "host":
+            return Address("127.0.0.1", port)
+        found = await stack.engine.ask(stack.api.inspect_container, (await stack.containers(owner))[0].id)
+        for link in found["NetworkSettings"]["Networks"].values():
+            if link["IPAddress"]:
+                return Address(link["IPAddress"], port)
+        raise ConnectionRefusedError(f"service {service} is {found['State']['Status']}, and has no address")

@@ -1,0 +1,1 @@
+"""The lifecycle of a run, and the processes that carry it."""

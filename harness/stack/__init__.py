@@ -1,0 +1,1 @@
+"""Compose and the Docker engine."""

@@ -1,0 +1,97 @@
+"""A project's containers, and what can be read from or run in one."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness.stack.engine import ENGINE_ERRORS, ONE_OFF_LABEL, PROJECT_LABEL, SERVICE_LABEL
+from harness.system.processes import Output
+
+MAX_LOG_LINES = 50_000
+MAX_LOG_BYTES = 32 << 20
+
+
+class Container(NamedTuple):
+    """`name` is the service's, with a number from the second replica on."""
+
+    id: str
+    service: str
+    name: str
+
+    @classmethod
+    def labelled(cls, container_id: str, labels: dict[str, str]) -> "Container | None":
+        if SERVICE_LABEL not in labels or labels.get(ONE_OFF_LABEL) != "False":
+            return None
+        service, number = labels[SERVICE_LABEL], labels.get("com.docker.compose.container-number", "1")
+        return cls(container_id, service, service if number == "1" else f"{service}.{number}")
+
+
+def list_containers(api: Any, project: str) -> list[Container]:
+    listed = api.containers(all=True, filters={"label": f"{PROJECT_LABEL}={project}"})
+    found = (Container.labelled(entry["Id"], entry["Labels"]) for entry in listed)
+    return sorted(filter(None, found), key=lambda container: container.name)
+
+
+def execute(api: Any, container: Container, command: Sequence[str]) -> Output:
+    execution = api.exec_create(container.id, list(command))
+    stdout, stderr = bytearray(), bytearray()
+    # Streamed, because only then does the client's time limit not apply.
+    for out, err in api.exec_start(execution, stream=True, demux=True):
+        for kept, piece in ((stdout, out), (stderr, err)):
+            kept += (piece or b"")[: max(0, MAX_LOG_BYTES - len(kept))]
+    while (state := api.exec_inspect(execution))["ExitCode"] is None:
+        threading.Event().wait(0.005)
+    return Output.of(state["ExitCode"], bytes(stdout), bytes(stderr))
+
+
+def last_lines(api: Any, container: Container, count: int = 20) -> str:
+    with suppress(*ENGINE_ERRORS):
+        return str(api.logs(container.id, tail=count)[-4000:].decode(errors="replace").rstrip())
+    return ""
+
+
+def save_log(api: Any, container: Container, path: Path) -> None:
+    """The end of it, which is where a failure shows."""
+    pieces: deque[bytes] = deque()
+    size = lines = 0
+    for piece in api.logs(container.id, stream=True, follow=False, tail=MAX_LOG_LINES):
+        pieces.append(piece)
+        size, lines = size + len(piece), lines + 1
+        while size > MAX_LOG_BYTES:
+            size -= len(pieces.popleft())
+    if lines >= MAX_LOG_LINES or len(pieces) < lines:
+        pieces.appendleft(b"[harness: only the end of this log is kept]\n")
+    path.write_bytes(b"".join(pieces))
+
+
+def follow_log(api: Any, container: Container, path: Path, since: float | None) -> Callable[[], None]:
+    """Appends a container's output to a file, until the returned function is called."""
+    stream = api.logs(container.id, stream=True, follow=True, since=since)
+    file = path.open("ab", buffering=0)
+
+    def copy() -> None:
+        with file, suppress(*ENGINE_ERRORS):
+            file.writelines(stream)
+
+    def stop() -> None:
+        with suppress(OSError, AttributeError):
+            stream.close()
+
+    threading.Thread(target=copy, daemon=True).start()
+    return stop
+
+
+def describe_end(api: Any, container: Container, what: str) -> tuple[str, str]:
+    """A sentence that names the service, and the output that shows why."""
+    details = []
+    with suppress(*ENGINE_ERRORS):
+        state = api.inspect_container(container.id)["State"]
+        if state["OOMKilled"] and "memory" not in what:
+            what += ", out of memory"
+        if checks := (state.get("Health") or {}).get("Log"):
+            details.append(f"last health check (exit code {checks[-1]['ExitCode']}): {checks[-1]['Output'].strip()}")
+    details.append(f"last lines of {container.name}:\n{last_lines(api, container) or '(none)'}")
+    return f"service {container.name} {what}", "\n".join(details)

@@ -1,0 +1,99 @@
+"""Notices when a service dies: it exits non-zero, runs out of memory or restarts."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from docker.errors import NotFound
+
+from harness.model.errors import RunError
+from harness.stack.containers import Container, describe_end, list_containers
+from harness.stack.engine import ENGINE_ERRORS, PROJECT_LABEL, Engine
+
+
+class DeathWatch:
+    """`on_change` is told of each service that starts or stops, whose address may then be another."""
+
+    def __init__(self, engine: Engine, project: str, may_exit: Collection[str]) -> None:
+        self.on_death: Callable[[RunError], None] = lambda _: None
+        self.on_change: Callable[[str], None] = lambda _: None
+        self.may_exit = may_exit
+        self.left_down: set[str] = set()
+        self._engine = engine
+        self._project = project
+        self._faults: list[tuple[str, list[float]]] = []
+        self._restarts: dict[str, int] = {}
+
+    async def start(self) -> None:
+        loop, api = asyncio.get_running_loop(), self._engine.api
+        filters = {"type": "container", "label": f"{PROJECT_LABEL}={self._project}", "event": ["die", "oom", "start", "restart"]}
+        events = await self._engine.ask(api.events, decode=True, filters=filters)
+
+        def watch() -> None:
+            with suppress(*ENGINE_ERRORS):
+                for event in events:
+                    if container := Container.labelled(event["Actor"]["ID"], event["Actor"]["Attributes"]):
+                        loop.call_soon_threadsafe(self.on_change, container.service)
+                        if death := self._death_in(event, container):
+                            loop.call_soon_threadsafe(self.on_death, death)
+            loop.call_soon_threadsafe(self.on_death, RunError("the Docker engine stopped answering during the run"))
+
+        threading.Thread(target=watch, daemon=True).start()
+
+    @contextmanager
+    def declared_fault(self, service: str) -> Iterator[None]:
+        span = [time.monotonic(), float("inf")]
+        self._faults.append((service, span))
+        try:
+            yield
+        finally:
+            # The engine's events trail its answers a little. A real crash in this time is still found by `check`.
+            span[1] = time.monotonic() + 0.25
+
+    def _excused(self, container: Container) -> bool:
+        now = time.monotonic()
+        faulted = any(service == container.service and start <= now <= end for service, (start, end) in self._faults)
+        return faulted or container.service in self.may_exit
+
+    def _death_in(self, event: dict[str, Any], container: Container) -> RunError | None:
+        if self._excused(container):
+            return None
+        action, code = event["Action"], event["Actor"]["Attributes"].get("exitCode", "0")
+        if action == "start":
+            return self._death_by_state(container)
+        what = {"oom": "ran out of memory", "restart": "restarted"}.get(action)
+        if what is None and code != "0":
+            what = f"died with exit code {code}"
+        return RunError(*describe_end(self._engine.api, container, what)) if what else None
+
+    def _death_by_state(self, container: Container) -> RunError | None:
+        try:
+            found = self._engine.api.inspect_container(container.id)
+        except NotFound:
+            return None
+        state = found["State"]
+        if state["Status"] in ("exited", "dead", "restarting") and state["ExitCode"]:
+            what = f"died with exit code {state['ExitCode']}"
+        elif state["OOMKilled"]:
+            what = "ran out of memory"
+        elif found["RestartCount"] > self._restarts.get(container.id, 0) or state["Restarting"]:
+            what = "restarted"
+        else:
+            return None
+        return RunError(*describe_end(self._engine.api, container, what))
+
+    async def check(self) -> None:
+        """By the engine's state, since an event may still be on its way."""
+        for container in await self._engine.ask(list_containers, self._engine.api, self._project):
+            if container.service not in (*self.may_exit, *self.left_down):
+                if death := await self._engine.ask(self._death_by_state, container):
+                    raise death
+
+    async def forgive_restarts(self) -> None:
+        """What a user did to a kept stack between two commands is not the run's concern."""
+        api = self._engine.api
+        for container in await self._engine.ask(list_containers, api, self._project):
+            self._restarts[container.id] = (await self._engine.ask(api.inspect_container, container.id))["RestartCount"]

@@ -1,0 +1,93 @@
+"""The Docker engine's API, usable from the event loop."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import docker
+import requests
+import urllib3
+from docker.errors import APIError, DockerException
+
+from harness.model.errors import RunError
+from harness.system.state import state_directory
+
+T = TypeVar("T")
+RUN_LABEL = "scenario-harness.run"
+HOME_LABEL = "scenario-harness.home"
+PROJECT_LABEL = "com.docker.compose.project"
+SERVICE_LABEL = "com.docker.compose.service"
+ONE_OFF_LABEL = "com.docker.compose.oneoff"
+ENGINE_ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
+
+
+class EngineRefusal(RunError):
+    """The engine answered, and said no."""
+
+
+def home() -> str:
+    """Tells this user's runs from those of others who share the engine."""
+    return f"{socket.gethostname()}:{state_directory()}"
+
+
+def run_labels(run_id: str) -> dict[str, str]:
+    return {RUN_LABEL: run_id, HOME_LABEL: home()}
+
+
+@contextmanager
+def engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        raise EngineRefusal(f"the Docker engine refused: {error.explanation}") from None
+    except ENGINE_ERRORS as error:
+        raise RunError("the Docker engine does not answer; start it, or see `harness doctor`", str(error)) from None
+
+
+def connect(timeout: int = 60) -> Any:
+    with engine_errors():
+        api = docker.from_env(timeout=min(timeout, 10), max_pool_size=64).api
+    api.timeout = timeout
+    # Requests would otherwise look for proxy settings and .netrc on every call.
+    api.trust_env = not api.base_url.startswith("http+docker://")
+    return api
+
+
+def in_thread(work: Callable[[], T]) -> "Future[T]":
+    """A thread of its own: these block for long, and none may queue behind another or hold up the exit."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            with engine_errors():
+                future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+class Engine:
+    def __init__(self, api: Any) -> None:
+        self.api = api
+        self._changes: set[Future[Any]] = set()
+
+    async def ask(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        return await asyncio.wrap_future(in_thread(lambda: call(*arguments, **options)))
+
+    async def change(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        """A call that makes something. It runs on if its caller is cancelled, so teardown must wait for it."""
+        future = in_thread(lambda: call(*arguments, **options))
+        self._changes.add(future)
+        future.add_done_callback(self._changes.discard)
+        return await asyncio.wrap_future(future)
+
+    async def changes_done(self) -> None:
+        if pending := list(self._changes):
+            await self.ask(wait, pending, 3)

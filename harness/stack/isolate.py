@@ -1,0 +1,144 @@
+"""Rewrites a resolved Compose model so that it can run beside others."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+Model = dict[str, Any]
+
+
+def literal(text: str) -> str:
+    """`compose config` doubles every $, so that its output can be fed back."""
+    return text.replace("$$", "$")
+
+
+@dataclass(frozen=True)
+class Reliance:
+    """The text of a scenario's own files, which may depend on a name or a port that the Compose file fixes."""
+
+    scripts: str
+    declarations: str
+
+    def on_name(self, name: str) -> bool:
+        uses_docker = re.search(r"\bdocker\b(?![ -]compose)", self.scripts)
+        return bool(uses_docker and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", self.scripts))
+
+    def on_port(self, port: str) -> bool:
+        # A script can come by a port in too many ways to tell.
+        return bool(self.scripts or re.search(rf"(localhost|127\.0\.0\.1|\]|\}}):{port}\b", self.declarations))
+
+
+@dataclass
+class Isolation:
+    """`turns` are the things that could not be made the run's own, and `networks` those to create for it."""
+
+    model: Model
+    project: str
+    labels: dict[str, str]
+    reliance: Reliance
+    private: list[Path]
+    turns: list[str] = field(default_factory=list)
+    networks: dict[str, Model] = field(default_factory=dict)
+    fixed_volumes: list[str] = field(default_factory=list)
+
+    def apply(self) -> None:
+        services = json.dumps(self.model["services"])
+        for name, service in self.model["services"].items():
+            service["labels"] = (service.get("labels") or {}) | self.labels
+            self._container_name(service, services)
+            self._ports(service, via_host="host.docker.internal" in services)
+            self._binds(name, service)
+        self._volumes()
+        self._networks()
+
+    def _own_name(self, kind: str, key: str, name: str) -> str:
+        usual = f"{self.project}_{key}"
+        if name == usual or not self.reliance.on_name(name):
+            return usual
+        self.turns.append(f"the {kind} name {name}")
+        return name
+
+    def _container_name(self, service: Model, services: str) -> None:
+        name = service.get("container_name")
+        if name and (self.reliance.on_name(name) or f'"container:{name}' in services):
+            self.turns.append(f"the container name {name}")
+        elif name:
+            del service["container_name"]
+            for network, attachment in (service.get("networks") or {}).items():
+                aliases = [*(attachment or {}).get("aliases", ()), name]
+                service["networks"][network] = (attachment or {}) | {"aliases": aliases}
+
+    def _ports(self, service: Model, *, via_host: bool) -> None:
+        if service.get("network_mode") == "host":
+            self.turns.append("the host's network")
+        for port in service.get("ports") or ():
+            published = str(port.get("published") or "0")
+            if published != "0" and (via_host or self.reliance.on_port(published)):
+                self.turns.append(f"host port {published}")
+            else:
+                port.pop("published", None)
+                if not via_host:
+                    port["host_ip"] = "127.0.0.1"
+
+    def _binds(self, name: str, service: Model) -> None:
+        for volume in service.get("volumes") or ():
+            if volume["type"] != "bind":
+                continue
+            source = Path(literal(volume["source"]))
+            if any(source.is_relative_to(directory) for directory in self.private):
+                # Left to the engine, it would belong to root.
+                if not source.exists():
+                    source.mkdir(parents=True)
+            elif not volume.get("read_only") and (source.is_dir() or not source.exists()):
+                self.turns.append(f"the directory {source} (mount it with :ro to share it)")
+
+    def _volumes(self) -> None:
+        for key, volume in (self.model.get("volumes") or {}).items():
+            if volume.get("external"):
+                self.turns.append(f"the external volume {volume['name']}")
+                continue
+            volume["name"] = self._own_name("volume", key, volume["name"])
+            volume["labels"] = (volume.get("labels") or {}) | self.labels
+            self.fixed_volumes.append(volume["name"])
+
+    def _networks(self) -> None:
+        declared = self.model.setdefault("networks", {})
+        if all(network.get("external") for network in declared.values()):
+            declared["harness"] = {"name": f"{self.project}_harness"}
+        for key, network in declared.items():
+            if network.get("external"):
+                # Two runs on it would answer to each other's service names.
+                self.turns.append(f"the external network {network['name']}")
+                continue
+            network["name"] = self._own_name("network", key, network["name"])
+            self.turns += [f"the subnet {pool['subnet']}" for pool in (network.get("ipam") or {}).get("config") or ()]
+            self.networks[key] = network
+            declared[key] = {"name": network["name"], "external": True}
+
+
+def tag_builds(model: Model, merged: Path, layers: tuple[Path, ...]) -> dict[str, str]:
+    """Gives each distinct `build` a tag of its own. Returns, for each tag, one service that builds it."""
+    builders: dict[str, str] = {}
+    replaced: dict[str, str] = {}
+    for name, service in model["services"].items():
+        if not (build := service.get("build")):
+            continue
+        context = Path(literal(build.get("context", ".")))
+        if context.is_relative_to(merged):
+            holders = [path for layer in layers if (path := layer / context.relative_to(merged)).exists()]
+            if len(holders) == 1:
+                build["context"] = str(holders[0]).replace("$", "$$")
+        if image := service.get("image"):
+            build["tags"] = [*build.get("tags", ()), image]
+        recipe = json.dumps([build, service.get("platform")], sort_keys=True).replace(str(merged), str(layers[-1]))
+        tag = f"scenario-harness-build:{hashlib.sha256(recipe.encode()).hexdigest()[:16]}"
+        replaced[image] = service["image"] = tag
+        service["pull_policy"] = "never"
+        builders.setdefault(tag, name)
+    for service in model["services"].values():
+        if service.get("image") in replaced:
+            service |= {"image": replaced[service["image"]], "pull_policy": "never"}
+    return builders

@@ -1,0 +1,159 @@
+"""Starts containers as `depends_on` allows, without waiting for the next tick of a slow healthcheck."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable, Collection
+from pathlib import Path
+from typing import Any
+
+from harness.model.errors import RunError
+from harness.stack.containers import Container, describe_end, execute
+from harness.stack.engine import Engine, EngineRefusal
+from harness.stack.isolate import Model
+from harness.system.waiting import together
+
+_LISTENING = re.compile(r"^ *\d+: \w+:(\w{4}) \w+:\w+ 0A", re.MULTILINE)
+_DEFAULT_CHECK_NANOSECONDS = 30 * 10**9
+
+
+class Readiness:
+    """Only the engine calls a service unhealthy, so each check keeps all of its patience.
+
+    `pending` says what is still awaited, for the message of a time limit.
+    """
+
+    def __init__(self, engine: Engine, *, is_local: bool) -> None:
+        self.pending: dict[str, str] = {}
+        self._engine = engine
+        self._is_local = is_local
+
+    async def start_all(
+        self,
+        services: Model,
+        containers: list[Container],
+        start: Callable[[str, list[Container]], Awaitable[None]],
+        may_exit: Collection[str],
+    ) -> None:
+        own = {name: [c for c in containers if c.service == name] for name in services}
+        conditions: dict[tuple[str, str], asyncio.Task[None]] = {}
+
+        async def reach(name: str, condition: str) -> None:
+            if condition == "service_started":
+                await together(*(dependency(*item) for item in (services[name].get("depends_on") or {}).items()))
+                await start(name, own[name])
+                return
+            await once(name, "service_started")
+            wait = self.completed if condition == "service_completed_successfully" else self.ready
+            await together(*(wait(container) for container in own[name]))
+
+        def once(name: str, condition: str) -> Awaitable[None]:
+            if (name, condition) not in conditions:
+                conditions[name, condition] = asyncio.create_task(reach(name, condition))
+            return asyncio.shield(conditions[name, condition])
+
+        async def dependency(name: str, need: Model) -> None:
+            if name not in services:
+                return
+            await tolerating(not need.get("required", True), once(name, need["condition"]))
+            if need["condition"] == "service_healthy" and need.get("required", True):
+                await together(*(self._require_health(container) for container in own[name]))
+
+        async def tolerating(failure_is_fine: bool, wait: Awaitable[None]) -> None:
+            try:
+                await wait
+            except RunError:
+                if not failure_is_fine:
+                    raise
+
+        try:
+            await together(
+                *(once(name, "service_started") for name in services),
+                *(tolerating(name in may_exit, once(name, "service_healthy")) for name in services),
+            )
+        finally:
+            for task in conditions.values():
+                task.cancel()
+
+    async def _inspect(self, container: Container) -> dict[str, Any]:
+        return await self._engine.ask(self._engine.api.inspect_container, container.id)
+
+    async def _ended(self, container: Container, what: str) -> RunError:
+        return RunError(*await self._engine.ask(describe_end, self._engine.api, container, what))
+
+    async def _require_health(self, container: Container) -> None:
+        found = await self._inspect(container)
+        if not _check_command(found):
+            raise RunError(f"a service waits for {container.service} to be healthy, and it has no healthcheck; add one")
+        if not found["State"]["Running"]:
+            raise await self._ended(container, "exited, though a service waits for it to be healthy")
+
+    async def _has_finished(self, container: Container, state: dict[str, Any]) -> bool:
+        if state["Running"]:
+            return False
+        if state["ExitCode"]:
+            raise await self._ended(container, f"died with exit code {state['ExitCode']}")
+        return True
+
+    async def completed(self, container: Container) -> None:
+        self.pending[container.name] = "has not finished"
+        while not await self._has_finished(container, (await self._inspect(container))["State"]):
+            await asyncio.sleep(0.03)
+        self.pending.pop(container.name, None)
+
+    async def ready(self, container: Container) -> None:
+        began = time.monotonic()
+        probe: asyncio.Task[bool] | None = None
+        next_probe = began
+        try:
+            while not await self._has_finished(container, (found := await self._inspect(container))["State"]):
+                health = (found["State"].get("Health") or {}).get("Status")
+                if not _check_command(found) or health == "healthy":
+                    break
+                if health == "unhealthy":
+                    raise await self._ended(container, "is unhealthy")
+                self.pending.setdefault(container.name, "is not healthy yet")
+                if probe and probe.done():
+                    if probe.result():
+                        break
+                    # Probing costs the service something, so a slow starter is asked less often.
+                    probe, next_probe = None, time.monotonic() + min(1.0, (time.monotonic() - began) / 5)
+                if probe is None and time.monotonic() >= next_probe:
+                    probe = asyncio.create_task(self._passes_early(container, found))
+                await (asyncio.wait([probe], timeout=0.25) if probe else asyncio.sleep(0.03))
+        finally:
+            if probe:
+                probe.cancel()
+        self.pending.pop(container.name, None)
+
+    async def _passes_early(self, container: Container, found: dict[str, Any]) -> bool:
+        if not self._listens(found):
+            return False
+        began = time.monotonic()
+        try:
+            outcome = await self._engine.ask(execute, self._engine.api, container, _check_command(found))
+        except EngineRefusal:
+            return False
+        said = (outcome.stdout + outcome.stderr).strip()[-300:]
+        self.pending[container.name] = f"is not healthy yet (exit code {outcome.exit_code}: {said or 'no output'})"
+        limit = (found["Config"]["Healthcheck"].get("Timeout") or _DEFAULT_CHECK_NANOSECONDS) / 1e9
+        return outcome.exit_code == 0 and time.monotonic() - began <= limit
+
+    def _listens(self, found: dict[str, Any]) -> bool:
+        """A database that is setting itself up can pass its check on a socket, before it serves its port."""
+        exposed = {int(port[:-4]) for port in found["Config"].get("ExposedPorts") or () if port.endswith("/tcp") and "-" not in port}
+        tables = [Path(f"/proc/{found['State']['Pid']}/net/{name}") for name in ("tcp", "tcp6")]
+        if not exposed or not self._is_local:
+            return True
+        try:
+            text = "".join(table.read_text() for table in tables if table == tables[0] or table.exists())
+        except OSError:
+            return True
+        return any(int(port, 16) in exposed for port in _LISTENING.findall(text))
+
+
+def _check_command(found: dict[str, Any]) -> list[str]:
+    kind, *command = (found["Config"].get("Healthcheck") or {}).get("Test") or ["NONE"]
+    if kind == "CMD-SHELL":
+        return [*(found["Config"].get("Shell") or ["/bin/sh", "-c"]), *command]
+    return command if kind == "CMD" else []

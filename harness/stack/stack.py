@@ -1,0 +1,162 @@
+"""One run's Compose stack."""
+
+import json
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from harness.model.errors import RunError, suggestion
+from harness.model.result import ServiceState
+from harness.stack import containers as inside
+from harness.stack.compose import Compose
+from harness.stack.containers import Container
+from harness.stack.deaths import DeathWatch
+from harness.stack.engine import PROJECT_LABEL, Engine, EngineRefusal
+from harness.stack.isolate import Isolation, Model
+from harness.stack.networks import Network, create_networks
+from harness.stack.readiness import Readiness
+from harness.stack.sweep import labelled
+from harness.system.processes import Output, tail_of
+from harness.system.turns import Waiting, turn
+from harness.system.waiting import together
+
+# Compose does these itself when it starts a container.
+_STARTED_BY_COMPOSE = ("post_start", "pre_start", "secrets", "configs", "provider", "models")
+
+
+def can_bind(host: str, port: int) -> bool:
+    with suppress(OSError), socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        probe.bind((host, port))
+        return True
+    return False
+
+
+class Stack:
+    def __init__(
+        self, engine: Engine, compose: Compose, isolation: Isolation, active: list[str], may_exit: Sequence[str]
+    ) -> None:
+        self.engine = engine
+        self.api = engine.api
+        self.project = isolation.project
+        self.labels = isolation.labels
+        self.services: Model = isolation.model["services"]
+        self.networks: dict[str, Network] = {}
+        self.deaths = DeathWatch(engine, self.project, may_exit)
+        self._compose = compose
+        self._isolation = isolation
+        self._active = {name: self.services[name] for name in active}
+        for service in self._active.values():
+            service.pop("profiles", None)
+
+    async def refuse_strangers(self) -> None:
+        """Teardown goes by the project's label, so nothing may carry it yet."""
+        found = [item.name for item in await self.engine.ask(labelled, self.api, f"{PROJECT_LABEL}={self.project}")]
+        for name in self._isolation.fixed_volumes:
+            with suppress(EngineRefusal):
+                await self.engine.ask(self.api.inspect_volume, name)
+                found.append(f"volume {name}")
+        if found:
+            remedy = "remove that, or change the name; the harness touches only what it made"
+            raise RunError(f"this run needs names that are taken: {', '.join(sorted(set(found)))}; {remedy}")
+
+    async def create_networks(self, waiting: Waiting) -> None:
+        self.networks = await create_networks(self.engine, self._isolation.networks, self.project, self.labels, waiting)
+
+    @property
+    def gateways(self) -> list[str]:
+        return [network.gateway for network in self.networks.values() if network.gateway]
+
+    @cached_property
+    def is_local(self) -> bool:
+        """Whether the engine's bridges are on this machine, as on Linux and unlike on Docker Desktop."""
+        return bool(self.gateways) and all(can_bind(gateway, 0) for gateway in self.gateways)
+
+    @cached_property
+    def readiness(self) -> Readiness:
+        return Readiness(self.engine, is_local=self.is_local)
+
+    def write_model(self, path: Path) -> None:
+        path.write_text(json.dumps(self._isolation.model))
+
+    async def build(self, builders: dict[str, str], invocation: str, waiting: Waiting) -> None:
+        for tag, service in builders.items():
+            async with turn(f"the build {tag}", waiting) as note:
+                built_for = note.read_text() if note.exists() else ""
+                if invocation not in built_for:
+                    # Under one project for all runs, so that the labels do not make each image a new one.
+                    await self._compose.run(f"building {service}", "-p", "scenario-harness-build", "build", service)
+                    note.write_text(f"{built_for} {invocation}"[-400:])
+
+    async def up(self) -> None:
+        try:
+            await self._compose.run("creating the containers", "create", "--no-build")
+        except RunError as failure:
+            await self._name_missing_image(failure)
+            raise
+        await self.readiness.start_all(self._active, await self.containers(), self._start, self.deaths.may_exit)
+        await self.deaths.check()
+
+    async def _name_missing_image(self, failure: RunError) -> None:
+        for name, service in self._active.items():
+            if "image" in service and not await self.has_image(service["image"]):
+                why = "has not been built; run without --no-build" if "build" in service else "could not be pulled"
+                raise RunError(f"the image {service['image']} of service {name} is missing, and {why}", failure.detail)
+
+    async def has_image(self, image: str) -> bool:
+        with suppress(EngineRefusal):
+            return bool(await self.engine.ask(self.api.inspect_image, image))
+        return False
+
+    async def _start(self, name: str, own: list[Container]) -> None:
+        if any(self.services[name].get(key) for key in _STARTED_BY_COMPOSE):
+            await self._compose.run(f"starting {name}", "up", "--detach", "--no-deps", "--no-recreate", "--no-build", name)
+            return
+        try:
+            await together(*(self.engine.change(self.api.start, container.id) for container in own))
+        except EngineRefusal as refusal:
+            raise RunError(f"service {name} could not start: {refusal}") from None
+
+    async def containers(self, service: str | None = None) -> list[Container]:
+        found = await self.engine.ask(inside.list_containers, self.api, self.project)
+        chosen = [container for container in found if service in (None, container.service)]
+        if service and not chosen:
+            raise RunError(f"the stack has no service '{service}'; {suggestion(service, {c.service for c in found})}")
+        return chosen
+
+    def service_named(self, host: str) -> str | None:
+        """The service that containers reach as `host`."""
+        for name, service in self.services.items():
+            aliases = [alias for link in (service.get("networks") or {}).values() for alias in (link or {}).get("aliases", ())]
+            if host in (known.lower() for known in (name, service.get("container_name", ""), *aliases)):
+                return name
+        return None
+
+    def network_owner(self, service: str) -> str:
+        mode = str(self.services[service].get("network_mode", ""))
+        return self.network_owner(mode.removeprefix("service:")) if mode.startswith("service:") else service
+
+    async def execute(self, service: str, command: Sequence[str]) -> Output:
+        return await self.engine.ask(inside.execute, self.api, (await self.containers(service))[0], command)
+
+    async def follow_log(self, service: str, path: Path, since: float | None) -> list[Callable[[], None]]:
+        own = await self.containers(service)
+        return [await self.engine.ask(inside.follow_log, self.api, container, path, since) for container in own]
+
+    async def collect(self, directory: Path) -> list[ServiceState]:
+        directory.mkdir(exist_ok=True)
+        states: list[ServiceState] = []
+
+        async def collect_one(container: Container) -> None:
+            log = directory / f"{container.name}.log"
+            # A service with `logging: {driver: none}` has no log to give.
+            with suppress(EngineRefusal):
+                await self.engine.ask(inside.save_log, self.api, container, log)
+            state = (await self.engine.ask(self.api.inspect_container, container.id))["State"]
+            code = state["ExitCode"] if state["Status"] in ("exited", "dead") else None
+            states.append(ServiceState(container.name, state["Status"], code, tail_of(log, 20)[-4000:]))
+
+        await together(*map(collect_one, await self.containers()))
+        return sorted(states, key=lambda state: state.name)

@@ -1,0 +1,21 @@
+"""The names of the files in a results directory."""
+
+RESULT = "result.json"
+SUMMARY = "summary.md"
+JUNIT = "junit.xml"
+PAGE = "report.html"
+REPORTS = (RESULT, SUMMARY, JUNIT, PAGE)
+
+ORACLE = "oracle.json"
+EXPECTED = "expected_rows.json"
+EMITTED = "emitted_rows.json"
+ACTUAL = "actual_rows.json"
+SOURCE = "source_rows.json"
+CAPTURE = "captured.ndjson"
+# What came after the wait had ended, and a capture that a verify.sh named in place of the usual one.
+LATE = "captured.late.ndjson"
+JUDGED = "judged.ndjson"
+LOGS = "logs"
+MARKER = "harness-results.json"
+
+ALWAYS_OURS = (*REPORTS, EXPECTED, EMITTED, ACTUAL, SOURCE, CAPTURE, LATE, JUDGED)

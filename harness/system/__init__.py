@@ -1,0 +1,1 @@
+"""This machine: processes, locks and each run's private files."""

@@ -1,0 +1,126 @@
+"""Child processes, and ending all that they leave behind."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import psutil
+
+from harness.model.errors import RunError
+
+RUN_MARK = "E2E_RUN_ID"
+PHASE_MARK = "E2E_PHASE"
+_GRACE_SECONDS = 1.0
+
+
+class Output(NamedTuple):
+    exit_code: int
+    stdout: str
+    stderr: str
+
+    @classmethod
+    def of(cls, exit_code: int, stdout: bytes | None, stderr: bytes | None) -> "Output":
+        return cls(exit_code, (stdout or b"").decode(errors="replace"), (stderr or b"").decode(errors="replace"))
+
+    def checked(self, doing: str) -> str:
+        if self.exit_code:
+            said = (self.stderr or self.stdout).strip()
+            last = said.rpartition("\n")[2][:300]
+            raise RunError(f"{doing} failed with exit code {self.exit_code}" + (f": {last}" if last else ""), said[-4000:])
+        return self.stdout
+
+
+class Processes:
+    """Each child leads its own session and carries the run's mark, so that even a daemon can be found."""
+
+    def __init__(self, run_id: str, env: dict[str, str], directory: Path) -> None:
+        self.env = env
+        self.directory = directory
+        self.phase = ""
+        self._run_id = run_id
+        self._children: list[tuple[str, asyncio.subprocess.Process]] = []
+
+    async def start(
+        self, command: Sequence[str], stdout: int | IO[Any], stderr: int | IO[Any], stdin: int = subprocess.DEVNULL
+    ) -> asyncio.subprocess.Process:
+        env = self.env | {RUN_MARK: self._run_id, PHASE_MARK: self.phase}
+        try:
+            child = await asyncio.create_subprocess_exec(
+                *command, stdin=stdin, stdout=stdout, stderr=stderr, cwd=self.directory, env=env, start_new_session=True
+            )
+        except (FileNotFoundError, PermissionError) as error:
+            raise RunError(f"cannot run {command[0]}: {error.strerror}; `harness doctor` says what is missing") from None
+        self._children.append((self.phase, child))
+        return child
+
+    async def output(self, *command: str) -> Output:
+        child = await self.start(command, subprocess.PIPE, subprocess.PIPE)
+        stdout, stderr = await child.communicate()
+        return Output.of(await child.wait(), stdout, stderr)
+
+    async def logged(self, command: Sequence[str], log: Path) -> int:
+        """Writes straight to a file: a pipe would be held open by whatever is left in the background."""
+        with log.open("ab") as file:
+            child = await self.start(command, file, file)
+        return await child.wait()
+
+    async def end(self, phase: str | None = None) -> None:
+        """Those that one phase started, or all."""
+        children = [child for started_in, child in self._children if phase in (None, started_in)]
+        # A pid that exists again after its child was reaped belongs to someone else.
+        sessions = {child.pid for child in children if child.returncode is None or not psutil.pid_exists(child.pid)}
+        marks = {RUN_MARK: self._run_id} | ({PHASE_MARK: phase} if phase else {})
+        if children:
+            await asyncio.to_thread(end_processes, marks, sessions)
+
+
+def end_processes(marks: Mapping[str, str], sessions: Collection[int] = ()) -> None:
+    """TERM, then KILL for those that outlast the grace."""
+    start = time.monotonic()
+    asked: set[psutil.Process] = set()
+    while (found := _find(marks, sessions, asked)) and (spent := time.monotonic() - start) < 3 * _GRACE_SECONDS:
+        for process in found if spent > _GRACE_SECONDS else found - asked:
+            with suppress(psutil.Error):
+                process.send_signal(signal.SIGKILL if spent > _GRACE_SECONDS else signal.SIGTERM)
+        asked |= found
+        time.sleep(0.01)
+
+
+def _find(marks: Mapping[str, str], sessions: Collection[int], known: set[psutil.Process]) -> set[psutil.Process]:
+    found = set()
+    children: dict[int, list[psutil.Process]] = {}
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            with process.oneshot():
+                if pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE:
+                    continue
+                children.setdefault(process.ppid(), []).append(process)
+            if process in known or os.getsid(pid) in sessions or marks.items() <= process.environ().items():
+                found.add(process)
+    pending = list(found)
+    while pending:
+        descendants = children.pop(pending.pop().pid, [])
+        found.update(descendants)
+        pending += descendants
+    return found
+
+
+def script_command(script: Path) -> list[str]:
+    """By its #! line, with or without the execute bit; with bash if it has none."""
+    with script.open("rb") as file:
+        first = os.fsdecode(file.readline())
+    return [*(first[2:].strip().split(maxsplit=1) if first.startswith("#!") else ["bash"]), str(script)]
+
+
+def tail_of(log: Path, lines: int = 30) -> str:
+    with suppress(FileNotFoundError), log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 8000))
+        return "\n".join(file.read().decode(errors="replace").splitlines()[-lines:])
+    return ""

@@ -1,0 +1,53 @@
+"""The one waiting rule: until the evidence is complete, then for quiet, under a deadline."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from harness.model.scenario import Settle
+
+POLL_SECONDS = 0.01
+Outcome = Literal["settled", "incomplete", "restless"]
+# Looks at the evidence. Says whether it is complete, and gives a number that changes with each new piece.
+Look = Callable[[], Awaitable[tuple[bool, int]]]
+
+
+async def settle(look: Look, rule: Settle) -> Outcome:
+    deadline = time.monotonic() + rule.deadline
+    activity, quiet_from = None, 0.0
+    while True:
+        # Judged by when the look began, so that a slow one cannot pass for quiet or use up the deadline.
+        began = time.monotonic()
+        complete, latest = await look()
+        changed, activity = latest != activity, latest
+        if changed:
+            quiet_from = time.monotonic()
+        if complete and (not rule.quiet or began - quiet_from >= rule.quiet):
+            return "settled"
+        if began >= deadline and (changed or not complete):
+            return "restless" if complete else "incomplete"
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def until(holds: Callable[[], Awaitable[bool]], seconds: float) -> bool:
+    """Asks often at first and then less, since asking may itself cost the system something."""
+    deadline = time.monotonic() + seconds
+    pause = POLL_SECONDS
+    while not await holds():
+        if (left := deadline - time.monotonic()) <= 0:
+            return False
+        await asyncio.sleep(min(pause, left))
+        pause = min(pause * 1.3, 0.25)
+    return True
+
+
+async def together(*work: Awaitable[object]) -> None:
+    """The first to fail cancels the others, and its error is the one raised."""
+    tasks = [asyncio.ensure_future(item) for item in work]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

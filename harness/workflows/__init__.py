@@ -1,0 +1,1 @@
+"""Writes GitHub workflows and scaffolds, and proves their wiring."""
