@@ -13,6 +13,11 @@ CHUNK_BYTES = 128 << 10
 OVERLONG = b"(a line longer than the limit of 16 MiB)"
 
 
+def fragments_file(capture: Path) -> Path:
+    """Where a sink puts what senders left unfinished, one fragment a line."""
+    return capture.with_suffix(".truncated")
+
+
 def refuse_utf16(start: bytes, path: Path) -> None:
     if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise Refused.at(path, "is UTF-16 text; save it as UTF-8", 1)

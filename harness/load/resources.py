@@ -7,10 +7,11 @@ from typing import Any
 
 from yaml import MappingNode, Node
 
+from harness import extensions
 from harness.load.documents import Document, from_node
 from harness.load.nodes import line_of, read_nodes
 from harness.load.references import check_test
-from harness.model.errors import Problems, Refused, suggestion
+from harness.model.errors import Problem, Problems, Refused, suggestion
 from harness.model.resources import Envelope, EnvironmentSpec, Resource, TestPlan, TestSpec, TestSuiteSpec
 from harness.model.selectors import Candidate
 
@@ -45,10 +46,18 @@ def load_resources(file: Path, env: Mapping[str, str] | None) -> list[Loaded]:
         with problems.gathering():
             kind = _kind(node, file)
             written = from_node(node, file, KINDS[kind], env).value
-            resource = Resource(kind, written.name or file.stem, written.spec, str(file), line_of(node), written.id)
+            lines = {place: line_of(node, "spec", *place) for place in _checked_later(written.spec)}
+            resource = Resource(kind, written.name or file.stem, written.spec, str(file), line_of(node), written.id, lines)
             loaded.append(Document(resource, file, node))
     problems.refuse_if_any()
     return loaded
+
+
+def _checked_later(spec: object) -> Iterator[tuple[str | int, ...]]:
+    for index, service in enumerate(spec.services if isinstance(spec, EnvironmentSpec) else ()):
+        if service.proto:
+            yield "services", index, "proto"
+            yield from (("services", index, "fixtures", number) for number in range(len(service.fixtures)))
 
 
 def _kind(node: Node, file: Path) -> str:
@@ -92,13 +101,16 @@ def plan_tests(loaded: Sequence[Loaded], *, only_selected: bool = False, alone: 
         chosen = {name for _, names in suites for name in names}
         tests = [test for test in tests if test.value.name in chosen]
     environment = environments[0].value if environments else None
+    for index, service in enumerate(environment.spec.services if environment else ()):
+        if complaint := extensions.unknown("protocols", service.kind):
+            problems.append(environments[0].problem(complaint, "spec", "services", index, "kind"))
     for test in tests if environment or not alone else ():
         problems += [test.problem(str(fault), "spec", *fault.path) for fault in check_test(test.value.spec, environment)]
     problems.refuse_if_any()
     return TestPlan(environment, tuple(sorted((test.value for test in tests), key=lambda test: test.name)), tuple(suites))
 
 
-def _repeated_names(loaded: Sequence[Loaded]) -> Iterator[Any]:
+def _repeated_names(loaded: Sequence[Loaded]) -> Iterator[Problem]:
     first: dict[tuple[str, str], Loaded] = {}
     for document in loaded:
         kind, name = document.value.kind, document.value.name

@@ -92,9 +92,6 @@ def _plan(layout: Layout, by_step: dict[str, list[Loaded]], variables: Mapping[s
     plan = plan_tests(list({(os.path.abspath(d.file), d.value.line, d.value.name): d for d in loaded}.values()))
     if environment and not plan.environment:
         raise Refused.at(environment, "holds no Environment")
-    for service in plan.services:
-        if plan.environment and (complaint := extensions.unknown("protocols", service.kind)):
-            raise Refused.at(plan.environment.file, complaint, plan.environment.line)
     return plan
 
 

@@ -243,7 +243,7 @@ class Envelope(Model, Generic[Spec], frozen=True):
 
 
 class Resource(Struct, Generic[Spec], frozen=True):
-    """A resource as it is loaded."""
+    """A resource as it is loaded. `lines` places the parts of its spec that are checked later."""
 
     kind: str
     name: str
@@ -251,6 +251,10 @@ class Resource(Struct, Generic[Spec], frozen=True):
     file: str
     line: int
     id: str | None = None
+    lines: dict[tuple[str | int, ...], int] = {}
+
+    def line_of(self, *path: str | int) -> int:
+        return self.lines.get(path, self.line)
 
 
 Environment = Resource[EnvironmentSpec]

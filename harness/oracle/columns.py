@@ -5,7 +5,9 @@ from itertools import repeat
 from typing import Any
 
 from harness.evidence.rows import Row
+from harness.matching.compare import ROWS
 from harness.matching.json import canonical
+from harness.model.oracle import Selector
 
 
 def locate(row: Any, key: str) -> tuple[Row, str] | None:
@@ -50,6 +52,20 @@ class Columns(dict[str, list[Any]]):
         if b"{" in text and b'":null' in text:
             text = canonical.encode_lines(map(_without_nulls, zip(*map(self.__getitem__, keys), strict=True)))
         return text.split(b"\n")[:-1]
+
+
+def unwrapped(rows: list[Row], root: str | None, renamed: dict[str, str]) -> Columns:
+    if root:
+        rows = [inner if isinstance(inner := lookup(row, root), dict) else {} for row in rows]
+    return Columns(rows, renamed)
+
+
+def selected_by(selector: Selector, columns: Columns) -> list[bool] | None:
+    """Whether each row has the selector's value; None if all have."""
+    values = columns[selector.field]
+    if not isinstance(selector.value, str):
+        return [ROWS.matches(selector.value, value) for value in values]
+    return None if values.count(selector.value) == len(values) else [value == selector.value for value in values]
 
 
 def _without_nulls(value: Any) -> Any:

@@ -10,7 +10,7 @@ from harness.evidence.rows import Line, Row, decode_lines
 from harness.matching.compare import ROWS
 from harness.matching.json import brief, decode
 from harness.model.result import Deviation, Finding
-from harness.oracle.columns import Columns, lookup
+from harness.oracle.columns import Columns, selected_by, unwrapped
 from harness.oracle.expectation import Expectation
 
 MAX_EXAMPLES = 10
@@ -63,23 +63,15 @@ class Comparison:
         self.counts["actual"] += len(numbers)
         if self._keep:
             self._keep(lines if len(numbers) == len(lines) else [lines[number - first] for number in numbers])
-        self._compare(columns, numbers, strays, self._lacking_fields(columns, numbers, strays))
+        self._compare(columns, numbers, strays, self._lacking_fields(columns, numbers))
 
     def select(self, rows: list[Row]) -> tuple[Columns, list[bool] | None, set[int]]:
         """This scenario's rows; which of `rows` they are (None: all); and those that lost the selector field."""
         rules, selector = self.rules, self.rules.selector
-        if rules.root:
-            rows = [inner if isinstance(inner := lookup(row, rules.root), dict) else {} for row in rows]
-        columns = Columns(rows, rules.renamed)
-        if selector is None:
+        columns = unwrapped(rows, rules.root, rules.renamed)
+        if selector is None or (chosen := selected_by(selector, columns)) is None:
             return columns, None, set()
-        values = columns[selector.field]
-        if isinstance(selector.value, str):
-            if values.count(selector.value) == len(rows):
-                return columns, None, set()
-            chosen = [value == selector.value for value in values]
-        else:
-            chosen = [ROWS.matches(selector.value, value) for value in values]
+        rows, values = columns.rows, columns[selector.field]
         if None in values and rules.identity != (selector.field,):
             columns[selector.field] = [selector.value] * len(rows)
             for index, identity in enumerate(columns.encoded(rules.identity)):
@@ -95,7 +87,7 @@ class Comparison:
             place = f"line {line} " if line else ""
             self.examples.append(Finding(kind, 1, f"{place}{what}: {brief(shown, 300)}", line=line))
 
-    def _lacking_fields(self, columns: Columns, numbers: Sequence[int], strays: set[int]) -> set[int]:
+    def _lacking_fields(self, columns: Columns, numbers: Sequence[int]) -> set[int]:
         """Counts incomplete rows, and returns those that lack a part of their identity."""
         required = self.expectation.required
         gaps = [key for key in required if None in columns[key]]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from harness.evidence.follow import read_lines
+from harness.evidence.follow import fragments_file, read_lines
 from harness.evidence.rows import RowsWriter, raw_batches, row_batches
 from harness.model.errors import Refused, RunError
 from harness.model.oracle import OracleConfig
@@ -15,11 +15,6 @@ from harness.oracle.expectation import Expectation
 from harness.oracle.explain import reason
 from harness.oracle.findings import judgement
 from harness.oracle.rules import sink_rules, source_rules
-
-
-def fragments_file(capture: Path) -> Path:
-    """Where a sink puts what senders left unfinished, one fragment a line."""
-    return capture.with_suffix(".truncated")
 
 
 class Oracle:

@@ -1,0 +1,78 @@
+"""A step's expected calls against those that the journal has for its test."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.matching.json import brief
+from harness.model.base import plural
+from harness.model.resources import Expect, ExpectedCall
+from harness.model.result import Deviation
+from harness.protocols.driver import Check
+from harness.protocols.fixtures import distance
+from harness.protocols.journal import Call
+
+_NEAREST_AMONG = 200
+
+
+def _label(entry: ExpectedCall) -> str:
+    words = (getattr(entry.part, key, None) for key in ("method", "path"))
+    return " ".join(word if isinstance(word, str) else brief(word) for word in words if word) or "a call"
+
+
+class CallExpectations:
+    def __init__(self, expect: Expect, checks: Sequence[Check]) -> None:
+        self._expect = expect
+        self._entries = list(zip(expect.calls, checks, strict=True))
+
+    def _matching(self, calls: Sequence[Call]) -> list[set[int]]:
+        return [
+            {i for i, call in enumerate(calls) if call.service_id == entry.service_id and next(check(call.request), None) is None}
+            for entry, check in self._entries
+        ]
+
+    def complete(self, calls: Sequence[Call]) -> bool:
+        """Whether nothing that is wanted is still to come."""
+        matches = zip(self._expect.calls, self._matching(calls), strict=True)
+        return all(len(found) >= (1 if entry.count is None else entry.count) for entry, found in matches)
+
+    def deviations(self, calls: Sequence[Call]) -> Iterator[Deviation]:
+        matching = self._matching(calls)
+        for (entry, check), found in zip(self._entries, matching, strict=True):
+            if not found if entry.count is None else len(found) != entry.count:
+                others = [c for i, c in enumerate(calls) if c.service_id == entry.service_id and i not in found]
+                yield from _count_deviations(entry, check, len(found), others)
+        wanted = [found for entry, found in zip(self._expect.calls, matching, strict=True) if entry.count != 0]
+        if self._expect.calls_in_order and all(wanted) and not _in_order(wanted):
+            expected = [f"{entry.service_id} {_label(entry)}" for entry in self._expect.calls if entry.count != 0]
+            actual = [f"{calls[i].service_id} {calls[i].request.summary}" for i in sorted(set().union(*wanted))][:20]
+            yield Deviation("calls.order", expected, actual, f"calls.order: expected {brief(expected, 400)}, got {brief(actual, 400)}")
+        if self._expect.no_other_calls and (extra := sorted(set(range(len(calls))).difference(*matching))):
+            actual = [f"{calls[i].service_id} {calls[i].request.summary}" for i in extra[:20]]
+            yield Deviation("calls.other", [], actual, f"calls.other: expected no other calls, got {brief(actual, 400)}")
+
+
+def _count_deviations(entry: ExpectedCall, check: Check, count: int, others: list[Call]) -> Iterator[Deviation]:
+    field = f"calls.{entry.service_id}"
+    wanted = "at least 1 call" if entry.count is None else plural(entry.count, "call")
+    message = f"{field}.count: expected {wanted} of {_label(entry)}, got {count}"
+    nearest = []
+    if count < (entry.count or 1) and entry.count != 0:
+        nearest = min((list(check(call.request)) for call in others[:_NEAREST_AMONG]), key=distance, default=[])
+        if nearest:
+            message += f"; the nearest call differs in {nearest[0].message}"
+        elif not count:
+            message += f"; {entry.service_id} was never called"
+    yield Deviation(f"{field}.count", {"$gte": 1} if entry.count is None else entry.count, count, message)
+    for difference in nearest[:5]:
+        yield Deviation(f"{field}.{difference.field}", difference.expected, difference.actual, f"{field}.{difference.message}")
+
+
+def _in_order(matching: list[set[int]]) -> bool:
+    """Whether the calls can be dealt to the entries in turn, with none left over."""
+    reached = {-1}
+    for call in sorted(set().union(*matching)):
+        now = set()
+        for entry, found in enumerate(matching):
+            if call in found and (entry in reached or entry - 1 in reached or entry - 1 in now):
+                now.add(entry)
+        reached = now
+    return len(matching) - 1 in reached

@@ -1,0 +1,70 @@
+"""What a protocol gives the runner. An installed protocol subclasses Driver too."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from harness.model.errors import RunError
+from harness.model.resources import Service, TestPlan
+from harness.model.result import Deviation
+from harness.model.settings import Settings
+from harness.protocols.fixtures import FixtureTable
+from harness.protocols.journal import Journal, Observed
+from harness.protocols.tls import Authority
+from harness.system.addresses import Addresses
+from harness.system.listener import Listener
+from harness.system.processes import Output
+
+Check = Callable[[Any], Iterator[Deviation]]
+
+
+class Undelivered(RunError):
+    """No response came. Unlike other errors, `eventually` tries again."""
+
+
+@dataclass
+class Surroundings:
+    """`execute` runs a command in a service; without a stack there is none."""
+
+    plan: TestPlan
+    settings: Settings
+    journal: Journal
+    addresses: Addresses
+    authority: Authority | None = None
+    execute: Callable[[str, Sequence[str]], Awaitable[Output]] | None = None
+    fixture_tables: list[FixtureTable] = field(default_factory=list)
+
+
+class Driver:
+    """`shapes` gives an installed protocol's struct for each role: request, expect, call, when and then."""
+
+    shapes: ClassVar[dict[str, type]] = {}
+
+    def __init__(self, surroundings: Surroundings) -> None:
+        self.surroundings = surroundings
+
+    def check(self) -> None:
+        """Raises Refused for what is wrong with the plan, without using the network."""
+
+    async def prepare(self) -> None:
+        """Before the boundaries start."""
+
+    async def connect(self) -> None:
+        """Before the first test, once the system is up."""
+
+    def boundary(self, service: Service) -> Listener:
+        """A mock or a recording proxy, which writes to the journal."""
+        raise RunError(f"the protocol {service.kind} has no boundaries")
+
+    async def send(self, request: Any, expect: Any, tags: dict[str, str]) -> Observed:
+        raise NotImplementedError
+
+    def response_check(self, request: Any, expect: Any) -> Check:
+        """Raises RunError for an expectation that could never be evaluated."""
+        raise NotImplementedError
+
+    def call_check(self, service: Service, pattern: Any) -> Check:
+        raise NotImplementedError
+
+    async def close(self) -> None:
+        pass

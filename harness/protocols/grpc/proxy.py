@@ -1,0 +1,84 @@
+"""A real gRPC service, behind a proxy that records its calls. Every call passes as a two-way stream of bytes."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from harness.model.base import Address
+from harness.model.errors import RunError
+from harness.model.resources import Service
+from harness.model.wire import GRPC_CODES
+from harness.protocols.driver import Surroundings
+from harness.protocols.grpc.calls import Schema, SeenRequest, record
+from harness.protocols.grpc.mock import REFLECTION
+from harness.protocols.grpc.server import Channels, GrpcServer, grpc
+
+
+class GrpcProxy(GrpcServer):
+    def __init__(self, service: Service, schema: Schema, surroundings: Surroundings, channels: Channels) -> None:
+        authority = surroundings.authority if service.tls else None
+        key_and_chain = authority and authority.key_and_chain(service.offered_at.host)
+        super().__init__(lambda path: grpc.stream_stream_rpc_method_handler(partial(self._relay, path)), key_and_chain)
+        self._id = service.id
+        self._target = Address.parse(service.grpc_target or "")
+        self._schema = schema
+        self._surroundings = surroundings
+        self._channels = channels
+
+    async def _relay(self, path: str, requests: AsyncIterator[bytes], context: Any) -> None:
+        metadata = context.invocation_metadata()
+        seen = SeenRequest(self._schema, path, metadata, [])
+        call = None if path.startswith(REFLECTION) else record(self._surroundings.journal, self._id, seen, metadata)
+        pending: asyncio.Queue[bytes | None] = asyncio.Queue(64)
+        # Read at once and apart from the target, so that a call is on record even if nothing takes it.
+        receiving = asyncio.create_task(self._receive(requests, seen, pending))
+        try:
+            code, details, trailers = await self._exchange(path, metadata, pending, context)
+            if not seen.raw:
+                await asyncio.wait([receiving], timeout=0.1)
+        finally:
+            receiving.cancel()
+        if call:
+            call.outcome = GRPC_CODES[code.value[0]] + (f": {details}" if details else "")
+        if code != grpc.StatusCode.OK:
+            await context.abort(code, details, trailers)
+        context.set_trailing_metadata(trailers)
+
+    async def _receive(self, requests: AsyncIterator[bytes], seen: SeenRequest, pending: asyncio.Queue[bytes | None]) -> None:
+        async for request in requests:
+            if not self._surroundings.journal.overflowed:
+                seen.raw.append(request)
+                self._surroundings.journal.body_bytes += len(request)
+            await pending.put(request)
+        await pending.put(None)
+
+    async def _exchange(
+        self, path: str, metadata: Any, pending: asyncio.Queue[bytes | None], context: Any
+    ) -> tuple[Any, str, tuple[Any, ...]]:
+        try:
+            address = await self._surroundings.addresses.resolve(self._target, behind_boundary=True)
+        except (OSError, RunError) as error:
+            return grpc.StatusCode.UNAVAILABLE, f"{self._id} cannot reach {self._target}: {error}", ()
+        method: Any = self._channels.to(address, self._target).stream_stream(path)
+        upstream = method(metadata=tuple(metadata), timeout=context.time_remaining())
+
+        async def forward() -> None:
+            # A write that fails is not the outcome; the status that the target sent is.
+            with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+                while (request := await pending.get()) is not None:
+                    await upstream.write(request)
+                await upstream.done_writing()
+
+        forwarding = asyncio.create_task(forward())
+        try:
+            with suppress(grpc.aio.AioRpcError):
+                if headers := tuple(await upstream.initial_metadata()):
+                    await context.send_initial_metadata(headers)
+                async for response in upstream:
+                    await context.write(response)
+            return await upstream.code(), await upstream.details(), tuple(await upstream.trailing_metadata())
+        finally:
+            forwarding.cancel()
+            upstream.cancel()

@@ -1,0 +1,177 @@
+"""A real HTTP service, behind a proxy that records its requests.
+
+Each client connection has an upstream one of its own. Responses go back unparsed, byte for byte,
+which keeps streams, compression, repeated headers, trailers and upgrades as they were.
+"""
+
+import asyncio
+import ssl
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import httptools
+
+from harness.matching.json import encode
+from harness.model.base import Address
+from harness.model.errors import RunError
+from harness.model.resources import Service
+from harness.protocols.driver import Surroundings
+from harness.protocols.http.bodies import MAX_BODY_BYTES
+from harness.protocols.http.message import SeenRequest
+from harness.protocols.journal import EXECUTION_HEADER, Call
+from harness.system.listener import SocketListener
+from harness.system.pipe import End
+
+_EXECUTION = EXECUTION_HEADER.lower().encode()
+_CONNECT_SECONDS = 10
+_MAX_HEAD_BYTES = 1 << 20
+
+
+class _Target(NamedTuple):
+    address: Address
+    host: bytes
+    prefix: bytes
+    tls: ssl.SSLContext | None
+
+
+def http_proxy(service: Service, surroundings: Surroundings) -> SocketListener:
+    url, authority = urlsplit(service.http_target or ""), surroundings.authority
+    tls = None
+    if url.scheme == "https":
+        tls = authority.client_context() if authority else ssl.create_default_context()
+    address = Address(url.hostname or "", url.port or (443 if tls else 80))
+    target = _Target(address, url.netloc.rpartition("@")[2].encode(), url.path.rstrip("/").encode(), tls)
+    serving = authority.server_context(service.offered_at.host) if authority and service.tls else None
+    return SocketListener(partial(_Client, service.id, target, surroundings), serving)
+
+
+class _Client(End):
+    """The `on_` methods are the parser's callbacks."""
+
+    def __init__(self, service_id: str, target: _Target, surroundings: Surroundings) -> None:
+        super().__init__()
+        self._service_id = service_id
+        self._target = target
+        self._surroundings = surroundings
+        self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
+        self._outgoing: list[bytes] = []
+        self._connecting: asyncio.Task[None] | None = None
+        self._unanswered: Call | None = None
+        self.on_message_begin()
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            if self._parser is None:
+                self._outgoing.append(data)
+            else:
+                self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._upgrade(data[upgrade.args[0] :])
+        except httptools.HttpParserError:
+            self._fail(400, "Bad Request", "this is not HTTP/1.1")
+            return
+        if self.peer:
+            self._flush()
+        elif self._connecting is None and self._outgoing:
+            self.transport.pause_reading()
+            self._connecting = asyncio.create_task(self._connect())
+
+    def on_message_begin(self) -> None:
+        self._url = b""
+        self._headers: list[tuple[bytes, bytes]] = []
+        self._head_bytes = 0
+        self._seen: SeenRequest | None = None
+        self._chunked = False
+
+    def on_url(self, url: bytes) -> None:
+        self._url += url
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers.append((name, value))
+        self._head_bytes += len(name) + len(value)
+        if self._head_bytes > _MAX_HEAD_BYTES:
+            raise ValueError("too many headers")
+
+    def on_headers_complete(self) -> None:
+        assert self._parser
+        named = {name.lower(): value for name, value in self._headers}
+        self._request_line = self._parser.get_method(), self._parser.get_http_version().encode()
+        if named.get(b"upgrade") == b"h2c":
+            return
+        self._chunked = b"transfer-encoding" in named
+        self._seen = SeenRequest(self._request_line[0].decode(), self._url.decode(errors="replace"), self._headers)
+        tags = (named.get(name, b"").decode(errors="replace") for name in (_EXECUTION, b"traceparent"))
+        self._unanswered = self._surroundings.journal.record(self._service_id, "http", self._seen, *tags)
+        others = [header for header in self._headers if header[0].lower() != b"host"]
+        self._outgoing.append(self._head(self._target.prefix + self._url, [(b"Host", self._target.host), *others]))
+        self._headers = []
+
+    def on_body(self, piece: bytes) -> None:
+        if self._seen and len(self._seen.body) <= MAX_BODY_BYTES:
+            self._seen.body += piece
+            self._surroundings.journal.body_bytes += len(piece)
+        self._outgoing.append(b"%x\r\n%b\r\n" % (len(piece), piece) if self._chunked else piece)
+
+    def on_message_complete(self) -> None:
+        if self._chunked:
+            self._outgoing.append(b"0\r\n" + _fields(self._headers))
+
+    def _head(self, url: bytes, headers: list[tuple[bytes, bytes]]) -> bytes:
+        return b"%b %b HTTP/%b\r\n" % (self._request_line[0], url, self._request_line[1]) + _fields(headers)
+
+    def _upgrade(self, rest: bytes) -> None:
+        if self._seen:
+            self._parser = None
+            self._outgoing.append(rest)
+            return
+        # Calls over HTTP/2 could not be recorded, so the offer (Java makes it by default) is declined.
+        headers = [h for h in self._headers if h[0].lower() not in (b"upgrade", b"connection", b"http2-settings")]
+        self._parser = httptools.HttpRequestParser(self)
+        self.data_received(self._head(self._url, headers) + rest)
+
+    def _flush(self) -> None:
+        if self.peer and self._outgoing:
+            self.peer.send(b"".join(self._outgoing))
+            self._outgoing.clear()
+
+    async def _connect(self) -> None:
+        target = self._target
+        try:
+            address = await self._surroundings.addresses.resolve(target.address, behind_boundary=True)
+            connecting = asyncio.get_running_loop().create_connection(
+                lambda: End(self, self._on_response),
+                *address,
+                ssl=target.tls,
+                server_hostname=target.address.host if target.tls else None,
+            )
+            _, self.peer = await asyncio.wait_for(connecting, _CONNECT_SECONDS)
+        except (OSError, RunError) as error:
+            self._fail(502, "Bad Gateway", f"{self._service_id} cannot reach {target.address}: {error or 'timed out'}")
+            return
+        self._flush()
+        if self.transport.is_closing():
+            self.peer.other_end_closed()
+        else:
+            self.transport.resume_reading()
+
+    def _on_response(self, data: bytes) -> None:
+        if self._unanswered and not data.startswith(b"100", 9):
+            self._unanswered.outcome, self._unanswered = data[9:12].decode(errors="replace"), None
+
+    def other_end_closed(self) -> None:
+        if self._unanswered and not self.transport.is_closing():
+            self._fail(502, "Bad Gateway", f"{self._target.address} closed the connection without an answer")
+        self.transport.close()
+
+    def _fail(self, status: int, title: str, why: str) -> None:
+        if self._unanswered:
+            self._unanswered.outcome, self._unanswered = f"{status}: {why}", None
+        body = encode({"error": why})
+        headers = [(b"Content-Type", b"application/json"), (b"Content-Length", b"%d" % len(body)), (b"Connection", b"close")]
+        self.send(f"HTTP/1.1 {status} {title}\r\n".encode() + _fields(headers) + body)
+        self.transport.close()
+
+
+def _fields(headers: list[tuple[bytes, bytes]]) -> bytes:
+    return b"".join([b"%b: %b\r\n" % header for header in headers]) + b"\r\n"
