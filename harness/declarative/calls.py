@@ -25,7 +25,11 @@ class CallExpectations:
 
     def _matching(self, calls: Sequence[Call]) -> list[set[int]]:
         return [
-            {i for i, call in enumerate(calls) if call.service_id == entry.service_id and next(check(call.request), None) is None}
+            {
+                i
+                for i, call in enumerate(calls)
+                if call.service_id == entry.service_id and next(check(call.request), None) is None
+            }
             for entry, check in self._entries
         ]
 
@@ -44,10 +48,17 @@ class CallExpectations:
         if self._expect.calls_in_order and all(wanted) and not _in_order(wanted):
             expected = [f"{entry.service_id} {_label(entry)}" for entry in self._expect.calls if entry.count != 0]
             actual = [f"{calls[i].service_id} {calls[i].request.summary}" for i in sorted(set().union(*wanted))][:20]
-            yield Deviation("calls.order", expected, actual, f"calls.order: expected {brief(expected, 400)}, got {brief(actual, 400)}")
+            yield Deviation(
+                "calls.order",
+                expected,
+                actual,
+                f"calls.order: expected {brief(expected, 400)}, got {brief(actual, 400)}",
+            )
         if self._expect.no_other_calls and (extra := sorted(set(range(len(calls))).difference(*matching))):
             actual = [f"{calls[i].service_id} {calls[i].request.summary}" for i in extra[:20]]
-            yield Deviation("calls.other", [], actual, f"calls.other: expected no other calls, got {brief(actual, 400)}")
+            yield Deviation(
+                "calls.other", [], actual, f"calls.other: expected no other calls, got {brief(actual, 400)}"
+            )
 
 
 def _count_deviations(entry: ExpectedCall, check: Check, count: int, others: list[Call]) -> Iterator[Deviation]:
@@ -63,7 +74,9 @@ def _count_deviations(entry: ExpectedCall, check: Check, count: int, others: lis
             message += f"; {entry.service_id} was never called"
     yield Deviation(f"{field}.count", {"$gte": 1} if entry.count is None else entry.count, count, message)
     for difference in nearest[:5]:
-        yield Deviation(f"{field}.{difference.field}", difference.expected, difference.actual, f"{field}.{difference.message}")
+        yield Deviation(
+            f"{field}.{difference.field}", difference.expected, difference.actual, f"{field}.{difference.message}"
+        )
 
 
 def _in_order(matching: list[set[int]]) -> bool:

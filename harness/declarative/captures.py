@@ -26,7 +26,9 @@ def captured(path: str, response: Observed) -> Any:
         if index and isinstance(value, list) and -len(value) <= int(index) < len(value):
             value = value[int(index)]
         elif not index and isinstance(value, dict):
-            value = value.get(key, value.get(re.sub("(?=[A-Z])", "_", key).lower(), UNSET) if hasattr(response, "raw") else UNSET)
+            value = value.get(
+                key, value.get(re.sub("(?=[A-Z])", "_", key).lower(), UNSET) if hasattr(response, "raw") else UNSET
+            )
         else:
             return UNSET
     return value[0] if is_multimap and isinstance(value, list) else value
@@ -39,7 +41,9 @@ def filled(part: Any, values: dict[str, Any], field: str = "", *, in_data: bool 
     is_data = in_data or field.startswith(("body", "message"))
     if isinstance(part, dict):
         return {
-            filled(key, values): filled(item, values, key if key == "$regex" else "", in_data=is_data or key.startswith("$"))
+            filled(key, values): filled(
+                item, values, key if key == "$regex" else "", in_data=is_data or key.startswith("$")
+            )
             for key, item in part.items()
         }
     if isinstance(part, list | tuple):
@@ -48,7 +52,9 @@ def filled(part: Any, values: dict[str, Any], field: str = "", *, in_data: bool 
         return part
     if in_data and field != "$regex" and (alone := CAPTURED_NAME.fullmatch(part)) and alone[1] in values:
         return values[alone[1]]
-    return CAPTURED_NAME.sub(lambda m: _escaped(values[m[1]], field, part[: m.start()]) if m[1] in values else m[0], part)
+    return CAPTURED_NAME.sub(
+        lambda m: _escaped(values[m[1]], field, part[: m.start()]) if m[1] in values else m[0], part
+    )
 
 
 def _escaped(value: Any, field: str, before: str) -> str:

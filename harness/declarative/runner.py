@@ -52,7 +52,7 @@ def awaits_calls(trial: Trial, journal: Journal) -> bool:
 
 def never_quiet(rule: Settle) -> str:
     quiet, deadline = format_duration(rule.quiet), format_duration(rule.deadline)
-    return f"calls kept coming for {deadline} and never paused for {quiet}, so they cannot be counted; shorten settle.quiet"
+    return f"calls came for {deadline} and never paused for {quiet}, so they cannot be counted; shorten settle.quiet"
 
 
 class StepRunner:
@@ -93,7 +93,9 @@ class StepRunner:
         exchange = Exchange(step)
         trial.exchanges.append(exchange)
         check = drivers[step.request.protocol].response_check(step.request.part, step.expect.part)
-        call_checks = [drivers[call.protocol].call_check(services[call.service_id], call.part) for call in step.expect.calls]
+        call_checks = [
+            drivers[call.protocol].call_check(services[call.service_id], call.part) for call in step.expect.calls
+        ]
         outcome: list[Deviation] | Undelivered = []
 
         async def attempt() -> bool:
@@ -133,6 +135,6 @@ class StepRunner:
 
 def _with_values(step: Step, values: dict[str, Any]) -> Step:
     try:
-        return filled(step, values) if values else step  # type: ignore[no-any-return]
+        return filled(step, values) if values else step
     except Invalid as fault:
         raise RunError(f"with the captured values filled in, {fault}") from None

@@ -77,7 +77,9 @@ class TestSession:
     async def boundaries(self) -> list[tuple[Service, Listener]]:
         await self._load_drivers()
         provider = extensions.find("providers", self._around.settings.provider)()
-        return [(service, provider.boundary(service, self._drivers[service.kind])) for service in self._around.plan.services]
+        return [
+            (service, provider.boundary(service, self._drivers[service.kind])) for service in self._around.plan.services
+        ]
 
     async def _load_drivers(self) -> None:
         for name in sorted(_protocols(self._around.plan) - set(self._drivers)):
@@ -184,9 +186,13 @@ class TestSession:
         troubles = []
         if misses := [call for call in self.journal.unattributed if call.miss]:
             more = f" (and {plural(len(misses) - 1, 'more call')})" if misses[1:] else ""
-            troubles.append(Trouble(f"outside any test, {self.miss_text(misses[0], masker)}{more}", "verify", status="failed"))
+            troubles.append(
+                Trouble(f"outside any test, {self.miss_text(misses[0], masker)}{more}", "verify", status="failed")
+            )
         if self.journal.overflowed:
-            troubles.append(Trouble("the boundaries saw more than 1,000,000 calls or 1 GiB, so not all were kept", "verify"))
+            troubles.append(
+                Trouble("the boundaries saw more than 1,000,000 calls or 1 GiB, so not all were kept", "verify")
+            )
         return troubles
 
     def miss_text(self, call: Call, masker: Masker) -> str:
@@ -205,7 +211,7 @@ class TestSession:
         elif untagged and untagged[-1].at >= trial.started_at:
             call = untagged[-1]
             trial.error = trial.error or (
-                f"{call.service_id} got {call.request.summary} with neither {EXECUTION_HEADER} nor a test's traceparent, "
+                f"{call.service_id} got {call.request.summary} without {EXECUTION_HEADER} or a test's traceparent, "
                 "so it could belong to this test; have the application forward one, or run with --jobs 1"
             )
         redactor = Redactor(masker)
@@ -215,7 +221,10 @@ class TestSession:
         return execution
 
     def calls(self, masker: Masker) -> list[CallRecord]:
-        every = sorted([*self.journal.unattributed, *(c for calls in self.journal.by_test.values() for c in calls)], key=lambda c: c.at)
+        every = sorted(
+            [*self.journal.unattributed, *(c for calls in self.journal.by_test.values() for c in calls)],
+            key=lambda c: c.at,
+        )
         return [call_record(call, Redactor(masker)) for call in every]
 
     async def close(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 from yaml import MappingNode, Mark, Node, ScalarNode, SequenceNode
-from yaml.cyaml import CParser
+from yaml._yaml import CParser
 
 from harness.model.errors import Refused
 
@@ -76,7 +76,7 @@ def _refuse_deep_yaml(text: str, path: Path) -> None:
     for event in yaml.parse(text, yaml.CBaseLoader):
         depth += isinstance(event, _OPENERS) - isinstance(event, _CLOSERS)
         if depth > MAX_DEPTH:
-            raise Refused.at(path, TOO_DEEP, event.start_mark.line + 1)
+            raise Refused.at(path, TOO_DEEP, event.start_mark.line + 1 if event.start_mark else 1)
 
 
 def _json_tree(text: str, path: Path) -> Node:

@@ -97,7 +97,9 @@ class PlainReader:
                     else:
                         self.complain(key, "'<<' merges mappings; give it an alias of one")
             elif key.value in own:
-                self.complain(key, f"'{key.value}' is given twice (first on line {line_of(own[key.value][0])}); keep one")
+                self.complain(
+                    key, f"'{key.value}' is given twice (first on line {line_of(own[key.value][0])}); keep one"
+                )
             else:
                 own[key.value] = key, value
         return merged | own if merged else own

@@ -80,7 +80,9 @@ def _settings(file: Path | None) -> Settings:
     for key, point in _EXTENSION_POINTS.items():
         if complaint := extensions.unknown(point, getattr(settings, key)):
             in_file = document and key not in overrides
-            problems.append(document.problem(complaint, key) if document and in_file else Problem(complaint, _variable(key)))
+            problems.append(
+                document.problem(complaint, key) if document and in_file else Problem(complaint, _variable(key))
+            )
     problems.refuse_if_any()
     return settings
 

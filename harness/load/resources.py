@@ -47,7 +47,9 @@ def load_resources(file: Path, env: Mapping[str, str] | None) -> list[Loaded]:
             kind = _kind(node, file)
             written = from_node(node, file, KINDS[kind], env).value
             lines = {place: line_of(node, "spec", *place) for place in _checked_later(written.spec)}
-            resource = Resource(kind, written.name or file.stem, written.spec, str(file), line_of(node), written.id, lines)
+            resource = Resource(
+                kind, written.name or file.stem, written.spec, str(file), line_of(node), written.id, lines
+            )
             loaded.append(Document(resource, file, node))
     problems.refuse_if_any()
     return loaded
@@ -105,9 +107,13 @@ def plan_tests(loaded: Sequence[Loaded], *, only_selected: bool = False, alone: 
         if complaint := extensions.unknown("protocols", service.kind):
             problems.append(environments[0].problem(complaint, "spec", "services", index, "kind"))
     for test in tests if environment or not alone else ():
-        problems += [test.problem(str(fault), "spec", *fault.path) for fault in check_test(test.value.spec, environment)]
+        problems += [
+            test.problem(str(fault), "spec", *fault.path) for fault in check_test(test.value.spec, environment)
+        ]
     problems.refuse_if_any()
-    return TestPlan(environment, tuple(sorted((test.value for test in tests), key=lambda test: test.name)), tuple(suites))
+    return TestPlan(
+        environment, tuple(sorted((test.value for test in tests), key=lambda test: test.name)), tuple(suites)
+    )
 
 
 def _repeated_names(loaded: Sequence[Loaded]) -> Iterator[Problem]:

@@ -56,7 +56,9 @@ def load_scenario(project: Project, scenario_id: str, *, to_run: bool = True) ->
     problems += _check_files(project, layout, tests, workload)
     for index, name in enumerate(layout.settings.secrets):
         if variables is not None and not variables.get(name):
-            message = f"the secret {name} is not set, so {layout.id} cannot run; export it (a fork's pull request has none)"
+            message = (
+                f"the secret {name} is not set, so {layout.id} cannot run; export it (a fork's pull request has none)"
+            )
             problems.append(layout.problem(message, "secrets", index))
     problems.refuse_if_any()
     assert tests is not None
@@ -117,12 +119,20 @@ def _check_scripts(layout: Layout) -> Iterator[Problem]:
             continue
         first_line = content.partition(b"\n")[0]
         if content.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")):
-            yield Problem("starts with a byte order mark, which a shell takes for a command; save it as plain UTF-8", str(script), 1)
+            yield Problem(
+                "starts with a byte order mark, which a shell takes for a command; save it as plain UTF-8",
+                str(script),
+                1,
+            )
         elif first_line.endswith(b"\r"):
             remedy = "save it with LF, and add `*.sh text eol=lf` to .gitattributes"
-            yield Problem(f"has CRLF line endings, which a shell takes for part of each command; {remedy}", str(script), 1)
+            yield Problem(
+                f"has CRLF line endings, which a shell takes for part of each command; {remedy}", str(script), 1
+            )
         elif script.name == "verify.sh" and not any(line.strip()[:1] not in b"#" for line in content.splitlines()):
-            yield Problem("has no commands, so it would pass without checking anything; write some, or remove it", str(script), 1)
+            yield Problem(
+                "has no commands, so it would pass without checking anything; write some, or remove it", str(script), 1
+            )
 
 
 def _check_files(

@@ -46,9 +46,13 @@ def resolve_suite(project: Project, name: str, layouts: Sequence[Layout], via: t
         problems += [document.problem(str(fault), "selectors", *fault.path) for fault in faults]
     for index, other in enumerate(suite.include):
         if other in (*via, name):
-            problems.append(document.problem(f"including '{other}' leads back here; break the circle", "include", index))
+            problems.append(
+                document.problem(f"including '{other}' leads back here; break the circle", "include", index)
+            )
         elif other not in files:
-            problems.append(document.problem(f"there is no suite '{other}'; {suggestion(other, files)}", "include", index))
+            problems.append(
+                document.problem(f"there is no suite '{other}'; {suggestion(other, files)}", "include", index)
+            )
         else:
             with problems.gathering():
                 for scenario, earlier in resolve_suite(project, other, layouts, (*via, name)).after.items():

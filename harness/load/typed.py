@@ -1,6 +1,7 @@
 """Nodes as model structs. Every problem of a file is reported at once, each with its line."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -14,7 +15,7 @@ from harness.matching.operators import check_matchers
 from harness.model.base import Invalid, parse_duration
 from harness.model.errors import suggestion
 
-shape_of = cache(shapes.type_info)
+shape_of: Callable[[Any], shapes.Type] = cache(shapes.type_info)
 _MAPPINGS = (shapes.StructType, shapes.DictType)
 _NOUNS: dict[type, str] = {
     shapes.StructType: "a mapping",
@@ -24,6 +25,7 @@ _NOUNS: dict[type, str] = {
     shapes.FloatType: "a number",
     shapes.BoolType: "true or false",
 }
+_COLLECTIONS: dict[type, str] = {MappingNode: "a mapping", SequenceNode: "a list"}
 # Later E2Engine releases renamed these.
 _OUR_SPELLING = {
     "status_code": ("status",),
@@ -53,14 +55,16 @@ class TypedReader(PlainReader):
             return self.plain(node, depth)
         self.visit(node, depth)
         if not _fits(node, shape) or is_null(node):
-            found = {MappingNode: "a mapping", SequenceNode: "a list"}.get(type(node)) or repr(node.value or "empty")
+            found = _COLLECTIONS.get(type(node)) or repr(node.value or "empty")
             hint = "; put a value that starts with {{ in quotes" if _is_bare_template(node) else ""
             raise Invalid(f"{name} must be {_NOUNS.get(type(shape), 'text')}, not {found}{hint}")
         if isinstance(shape, shapes.StructType):
             return self._struct(node, shape, name, depth)
         if isinstance(shape, shapes.DictType):
             return {
-                self.read(key, shape.key_type, f"a key of {name}"): self.read(value, shape.value_type, f"'{k}'", depth + 1)
+                self.read(key, shape.key_type, f"a key of {name}"): self.read(
+                    value, shape.value_type, f"'{k}'", depth + 1
+                )
                 for k, (key, value) in self.entries(node, depth).items()
             }
         if isinstance(shape, shapes.VarTupleType):
@@ -74,7 +78,11 @@ class TypedReader(PlainReader):
         if "duration" in marks and isinstance(node, ScalarNode):
             text = self.text(node)
             return 1.0 if _is_unfilled(text) else parse_duration(text)
-        if "json" in marks and isinstance(node, ScalarNode) and isinstance(typed(node.value), str) | (not is_plain(node)):
+        if (
+            "json" in marks
+            and isinstance(node, ScalarNode)
+            and isinstance(typed(node.value), str) | (not is_plain(node))
+        ):
             value = self.text(node, inside_json=True)
             try:
                 meaning = decode(value)
@@ -160,7 +168,7 @@ def _scalar(text: str, shape: shapes.Type, name: str, unquoted: bool) -> Any:
         if shape.min_length and not text:
             raise Invalid(f"{name} must not be empty")
         return text
-    value = typed(text) if unquoted else text
+    value: Any = typed(text) if unquoted else text
     if isinstance(shape, shapes.LiteralType):
         if value not in shape.values:
             raise Invalid(f"{name} cannot be '{text}'; {suggestion(text, map(str, shape.values))}")

@@ -5,7 +5,18 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 from msgspec import Meta, Struct
 
 from harness.model import wire
-from harness.model.base import Address, Count, Duration, Invalid, Model, Positive, Text, Variable, one_of, require_unique
+from harness.model.base import (
+    Address,
+    Count,
+    Duration,
+    Invalid,
+    Model,
+    Positive,
+    Text,
+    Variable,
+    one_of,
+    require_unique,
+)
 from harness.model.selectors import Selectors
 
 Spec = TypeVar("Spec")

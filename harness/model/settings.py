@@ -35,9 +35,13 @@ class Settings(Model, frozen=True):
     """How the harness operates, never what is tested."""
 
     env: dict[Variable, str] = {}
-    project_name: Annotated[
-        str, Meta(pattern=r"^([a-z0-9]|\{id\})([a-z0-9_-]|\{id\})*$", description="a Compose project, such as app-{id}")
-    ] | None = None
+    project_name: (
+        Annotated[
+            str,
+            Meta(pattern=r"^([a-z0-9]|\{id\})([a-z0-9_-]|\{id\})*$", description="a Compose project, such as app-{id}"),
+        ]
+        | None
+    ) = None
     required_files: dict[str, tuple[Text, ...]] = {}
     github: Github = Github()
     jobs: Positive = 1

@@ -53,7 +53,9 @@ class Comparison:
         self._lines += len(lines)
         rows, numbers, malformed = decode_lines(lines, first)
         for number, text in malformed:
-            self.note("malformed", number, "is not a JSON object in UTF-8", text[:200].decode(errors="backslashreplace"))
+            self.note(
+                "malformed", number, "is not a JSON object in UTF-8", text[:200].decode(errors="backslashreplace")
+            )
         columns, chosen, strays = self.select(rows)
         if chosen is not None:
             self.counts["ignored"] += chosen.count(False)
@@ -120,7 +122,9 @@ class Comparison:
                 self._look_closer(position, numbers[index], contents[index], index in strays)
 
     def _look_closer(self, position: int, line: int, content: bytes, stray: bool) -> None:
-        fields = list(zip(self.rules.content, decode(self.expectation.contents[position]), decode(content), strict=True))
+        fields = list(
+            zip(self.rules.content, decode(self.expectation.contents[position]), decode(content), strict=True)
+        )
         if stray and self.rules.selector:
             fields.append((self.rules.selector.field, self.rules.selector.value, None))
         changed = [

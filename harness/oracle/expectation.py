@@ -119,14 +119,18 @@ class Expectation:
         source_key = rules.source_key or "source_id"
         sources: Sequence[Any] = columns[source_key]
         if set(map(type, sources)) != {str}:
-            sources = [v if type(v) is str else key for v, key in zip(sources, columns.encoded([source_key]), strict=True)]
+            sources = [
+                v if type(v) is str else key for v, key in zip(sources, columns.encoded([source_key]), strict=True)
+            ]
         self.source_numbers.extend(map(self._sources.__getitem__, sources))
         known = len(self.positions)
         owners = list(map(self.positions.setdefault, identities, range(start, start + count)))
         if len(self.positions) == known + count:
             return None
         index = next(index for index, owner in enumerate(owners) if owner != start + index)
-        return f"rows {owners[index] + 1} and {start + index + 1} are the same event, {brief(decode(identities[index]))}"
+        return (
+            f"rows {owners[index] + 1} and {start + index + 1} are the same event, {brief(decode(identities[index]))}"
+        )
 
     def _refuse_matchers(self, identities: list[bytes], start: int) -> None:
         for row, identity in enumerate(identities, start + 1):
@@ -155,7 +159,9 @@ class Expectation:
             values = self._values[rules.order_key].all
             if isinstance(values, list) and None in values:
                 row = values.index(None) + 1
-                raise Refused.at(self.path, f"row {row} has no '{rules.order_key}', so its place in the order is unknown")
+                raise Refused.at(
+                    self.path, f"row {row} has no '{rules.order_key}', so its place in the order is unknown"
+                )
             self.ranks = ranks_of(values)
 
 

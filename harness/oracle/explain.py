@@ -74,14 +74,21 @@ def _likely_cause(comparison: Comparison, sink: Judgement) -> str | None:
         return None
     if counts["actual"]:
         keys = ", ".join(rules.identity)
-        return f"rows arrived, but none has an expected identity ({keys}): check identity_keys, actual_root and actual_fields"
+        return f"no row has an expected identity ({keys}): check identity_keys, actual_root and actual_fields"
     if counts["ignored"] and rules.selector:
         row = comparison.ignored_example
-        found = lookup(lookup(row, rules.root) if rules.root else row, rules.renamed.get(rules.selector.field, rules.selector.field))
-        seen = f"has {brief(found)}" if found is not None else f"lacks it: {brief(row)}; see actual_root and actual_fields"
+        found = lookup(
+            lookup(row, rules.root) if rules.root else row,
+            rules.renamed.get(rules.selector.field, rules.selector.field),
+        )
+        seen = (
+            f"has {brief(found)}" if found is not None else f"lacks it: {brief(row)}; see actual_root and actual_fields"
+        )
         wanted = f"{rules.selector.field} = {brief(rules.selector.value)}"
         return f"{plural(counts['ignored'], 'row')} arrived and the selector ({wanted}) matched none; the first {seen}"
-    return None if counts["malformed"] else "nothing arrived at all: check that the sender runs and has the sink's address"
+    return (
+        None if counts["malformed"] else "nothing arrived at all: check that the sender runs and has the sink's address"
+    )
 
 
 def _source_clauses(sink: Judgement, source: Judgement) -> list[str]:

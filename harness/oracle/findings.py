@@ -56,7 +56,9 @@ def judgement(
     findings += comparison.examples
     omitted += sum(max(0, comparison.counts[kind] - MAX_EXAMPLES) for kind in KINDS)
     parent = {"lost": "missing", "never_emitted": "missing"}
-    findings = [replace(finding, tolerated=parent.get(finding.kind, finding.kind) not in broken) for finding in findings]
+    findings = [
+        replace(finding, tolerated=parent.get(finding.kind, finding.kind) not in broken) for finding in findings
+    ]
     findings.sort(key=lambda finding: finding.tolerated)
     return Judgement(comparison.rules.policy, not broken, counts, findings, broken, omitted, namer.strips(events))
 
@@ -106,7 +108,9 @@ class _Namer:
         return findings, omitted
 
     def _range(self, kind: str, source: str | None, first: int, last: int, count: int) -> Finding:
-        message = f"{self._name(source, first, last)} {self._verbs[kind].format(was='was' if first == last else 'were')}"
+        message = (
+            f"{self._name(source, first, last)} {self._verbs[kind].format(was='was' if first == last else 'were')}"
+        )
         for fault in self._faults:
             low, high = fault.emitted.get(source or "", (1, 0))
             if max(low, first) <= min(high, last):
@@ -122,7 +126,9 @@ class _Namer:
             findings.append(replace(where, field=change.field[:200], expected=change.expected, actual=change.actual))
         for field, count in comparison.altered_fields.most_common(MAX_EXAMPLES):
             if count > 1:
-                findings.append(Finding("altered", count, f"{field} differs in {plural(count, 'row')} in all", field=field))
+                findings.append(
+                    Finding("altered", count, f"{field} differs in {plural(count, 'row')} in all", field=field)
+                )
         return findings
 
     def strips(self, events: dict[str, Sequence[int]]) -> list[Strip]:

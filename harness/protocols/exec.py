@@ -42,7 +42,9 @@ class ExecDriver(Driver):
     def check(self) -> None:
         for test in self.surroundings.plan.tests if self.surroundings.execute is None else ():
             if any(step.request.exec for step in test.spec.all_steps):
-                raise Refused.at(test.file, "an exec request needs a stack; put this Test in a Compose scenario", test.line)
+                raise Refused.at(
+                    test.file, "an exec request needs a stack; put this Test in a Compose scenario", test.line
+                )
 
     async def send(self, request: ExecRequest, expect: ExecExpect, tags: dict[str, str]) -> Finished:
         assert self.surroundings.execute

@@ -14,7 +14,7 @@ _WHAT_IS_CALLED = ("method", "path", "service")
 
 
 class Condition(NamedTuple):
-    """A fixture's `when`. `key` indexes it, or is None where it uses a matcher; `key_only` means that it asks no more."""
+    """A fixture's `when`. `key` indexes it, or is None where it uses a matcher; `key_only`: it asks no more."""
 
     key: Hashable | None
     key_only: bool
@@ -25,7 +25,9 @@ class Condition(NamedTuple):
 def distance(differences: Sequence[Deviation]) -> tuple[float, int]:
     """Orders near misses. Calling the right thing counts for more than what was sent to it."""
     misnamed = (d for d in differences if d.field in _WHAT_IS_CALLED)
-    return sum(2 - SequenceMatcher(None, str(d.expected), str(d.actual)).quick_ratio() for d in misnamed), len(differences)
+    return sum(2 - SequenceMatcher(None, str(d.expected), str(d.actual)).quick_ratio() for d in misnamed), len(
+        differences
+    )
 
 
 class FixtureTable:

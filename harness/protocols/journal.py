@@ -57,7 +57,9 @@ class Journal:
         self.running = None if self.parallel else test
         return {EXECUTION_HEADER: test, "traceparent": f"00-{test}-{test[:16]}-01"}
 
-    def record(self, service_id: str, protocol: str, request: Observed, execution: str | None, traceparent: str | None) -> Call:
+    def record(
+        self, service_id: str, protocol: str, request: Observed, execution: str | None, traceparent: str | None
+    ) -> Call:
         test = self.running
         if execution in self.by_test:
             test = execution

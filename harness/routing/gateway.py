@@ -21,7 +21,9 @@ class GatewayRouter:
         for service in stack.services.values():
             if not service.get("network_mode", "").startswith(("service:", "container:", "none")):
                 own = [stack.networks[key].gateway for key in service.get("networks") or () if key in stack.networks]
-                hosts = [host for host in service.get("extra_hosts") or () if not host.startswith((f"{name}=", f"{name}:"))]
+                hosts = [
+                    host for host in service.get("extra_hosts") or () if not host.startswith((f"{name}=", f"{name}:"))
+                ]
                 service["extra_hosts"] = [*hosts, f"{name}={next(filter(None, own), stack.gateways[0])}"]
         return local
 

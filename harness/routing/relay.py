@@ -39,7 +39,9 @@ class RelayRouter:
         if stack.services[owner].get("network_mode") == "host":
             return Address("127.0.0.1", port)
         if (owner, port) not in self._inbound:
-            networks = [stack.networks[key] for key in stack.services[owner].get("networks") or () if key in stack.networks]
+            networks = [
+                stack.networks[key] for key in stack.services[owner].get("networks") or () if key in stack.networks
+            ]
             if not networks:
                 raise RunError(f"service {service} is on none of the run's networks, so a relay cannot reach it")
             relay = await self._start({port: Address(owner, port)}, networks[:1], publish=port)
@@ -48,12 +50,18 @@ class RelayRouter:
         return self._inbound[owner, port]
 
     async def _start(
-        self, targets: dict[int, Address], networks: Sequence[Network], alias: str | None = None, publish: int | None = None
+        self,
+        targets: dict[int, Address],
+        networks: Sequence[Network],
+        alias: str | None = None,
+        publish: int | None = None,
     ) -> Any:
         engine, api = self._stack.engine, self._stack.api
         await self._pull()
         commands = [
-            shlex.join(["socat", "-d", "-d", f"TCP-LISTEN:{port},fork,reuseaddr,nodelay,backlog=1024", f"TCP:{target},nodelay"])
+            shlex.join(
+                ["socat", "-d", "-d", f"TCP-LISTEN:{port},fork,reuseaddr,nodelay,backlog=1024", f"TCP:{target},nodelay"]
+            )
             for port, target in targets.items()
         ]
         # An internal network alone has no way to the host, and publishes no port.
@@ -74,7 +82,9 @@ class RelayRouter:
             networking_config=None if needs_bridge else api.create_networking_config({networks[0].name: link}),
         )
         for network in networks if needs_bridge else networks[1:]:
-            await engine.change(api.connect_container_to_network, relay["Id"], network.id, aliases=[alias] if alias else None)
+            await engine.change(
+                api.connect_container_to_network, relay["Id"], network.id, aliases=[alias] if alias else None
+            )
         await engine.change(api.start, relay)
         await self._await_listening(relay, len(targets))
         return relay
@@ -86,7 +96,9 @@ class RelayRouter:
             running = (await engine.ask(api.inspect_container, relay))["State"]["Running"]
             said = (await engine.ask(api.logs, relay)).decode(errors="replace")
             if not running:
-                raise RunError(f"the relay image {self._image} must have sh and socat; set relay_image to one that does", said)
+                raise RunError(
+                    f"the relay image {self._image} must have sh and socat; set relay_image to one that does", said
+                )
             return bool(said.count("listening on") >= count)
 
         if not await until(listening, 20):
@@ -98,5 +110,7 @@ class RelayRouter:
                 await self._stack.engine.ask(self._stack.api.pull, self._image)
             except EngineRefusal as refusal:
                 remedy = "set relay_image in harness.yaml to an image that has socat"
-                message = f"this run needs a relay, and its image {self._image} is missing and could not be pulled; {remedy}"
+                message = (
+                    f"this run needs a relay, and its image {self._image} is missing and could not be pulled; {remedy}"
+                )
                 raise RunError(message, str(refusal)) from None

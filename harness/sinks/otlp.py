@@ -42,7 +42,9 @@ class OtlpHttpSink(HttpSink):
 
 class OtlpGrpcSink(GrpcServer):
     def __init__(self, capture: Capture) -> None:
-        handlers = {s.method: grpc.unary_unary_rpc_method_handler(partial(self._export, s)) for s in SIGNALS}
+        handlers: dict[str, Any] = {
+            s.method: grpc.unary_unary_rpc_method_handler(partial(self._export, s)) for s in SIGNALS
+        }
         super().__init__(handlers.get)
         self._capture = capture
         self._down = False

@@ -67,7 +67,12 @@ def _spans(request: Any) -> Iterator[Row]:
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes)
         for span in (span for scope in group.scope_spans for span in scope.spans):
-            own = {"signal": "traces", "name": span.name, **_ids(span), "parent_span_id": span.parent_span_id.hex() or None}
+            own = {
+                "signal": "traces",
+                "name": span.name,
+                **_ids(span),
+                "parent_span_id": span.parent_span_id.hex() or None,
+            }
             times = {"time_unix_nano": span.start_time_unix_nano, "end_time_unix_nano": span.end_time_unix_nano}
             yield _row(span, resource, own | times)
 
@@ -77,7 +82,10 @@ def _point_value(point: Any) -> Any:
         return point.as_int if point.HasField("as_int") else _number(point.as_double)
     value = {"count": point.count, "sum": _number(point.sum)}
     if "bucket_counts" in point.DESCRIPTOR.fields_by_name:
-        value |= {"bucket_counts": list(point.bucket_counts), "explicit_bounds": list(map(_number, point.explicit_bounds))}
+        value |= {
+            "bucket_counts": list(point.bucket_counts),
+            "explicit_bounds": list(map(_number, point.explicit_bounds)),
+        }
     return value
 
 

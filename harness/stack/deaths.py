@@ -29,7 +29,11 @@ class DeathWatch:
 
     async def start(self) -> None:
         loop, api = asyncio.get_running_loop(), self._engine.api
-        filters = {"type": "container", "label": f"{PROJECT_LABEL}={self._project}", "event": ["die", "oom", "start", "restart"]}
+        filters = {
+            "type": "container",
+            "label": f"{PROJECT_LABEL}={self._project}",
+            "event": ["die", "oom", "start", "restart"],
+        }
         events = await self._engine.ask(api.events, decode=True, filters=filters)
 
         def watch() -> None:
@@ -88,9 +92,9 @@ class DeathWatch:
     async def check(self) -> None:
         """By the engine's state, since an event may still be on its way."""
         for container in await self._engine.ask(list_containers, self._engine.api, self._project):
-            if container.service not in (*self.may_exit, *self.left_down):
-                if death := await self._engine.ask(self._death_by_state, container):
-                    raise death
+            excused = container.service in (*self.may_exit, *self.left_down)
+            if not excused and (death := await self._engine.ask(self._death_by_state, container)):
+                raise death
 
     async def forgive_restarts(self) -> None:
         """What a user did to a kept stack between two commands is not the run's concern."""

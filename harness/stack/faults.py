@@ -35,7 +35,7 @@ class _Victim:
         self._engine, self._api, self._id = stack.engine, stack.api, container.id
         self._links: dict[str, Inspected] = {}
 
-    async def _inspect(self) -> Inspected:
+    async def _inspect(self) -> Any:
         return await self._engine.ask(self._api.inspect_container, self._id)
 
     async def _confirm(self, what: str, holds: Callable[[Inspected], object]) -> None:
@@ -69,7 +69,9 @@ class _Victim:
                 fixed = (link.get("IPAMConfig") or {}).get("IPv4Address")
                 connect = self._api.connect_container_to_network
                 await self._engine.change(connect, self._id, network, ipv4_address=fixed, aliases=link.get("Aliases"))
-            await self._confirm("is connected", lambda now: now["NetworkSettings"]["Networks"].keys() == self._links.keys())
+            await self._confirm(
+                "is connected", lambda now: now["NetworkSettings"]["Networks"].keys() == self._links.keys()
+            )
         else:
             await self._engine.change(self._api.unpause if kind == "pause" else self._api.start, self._id)
             await self._confirm("is back", lambda now: not now["State"]["Paused"] and now["State"]["Pid"])

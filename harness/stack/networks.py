@@ -36,7 +36,9 @@ async def create_networks(
             runs = [RunFiles.of(network["Labels"][RUN_LABEL]) for network in holders]
             if not any(run.alive and not run.kept for run in runs):
                 remedy = "free some with `harness down`, `harness clean` or `docker network prune`"
-                raise RunError(f"the engine has no address left for a network, and no run is about to free one; {remedy}")
+                raise RunError(
+                    f"the engine has no address left for a network, and no run is about to free one; {remedy}"
+                )
 
 
 async def _create_all(engine: Engine, wanted: dict[str, Model], labels: dict[str, str]) -> dict[str, Network] | None:
@@ -62,7 +64,9 @@ def _create(api: Any, spec: Model, labels: dict[str, str]) -> Network:
         spec["name"],
         driver=spec.get("driver"),
         options=spec.get("driver_opts"),
-        ipam={"Driver": ipam.get("driver", "default"), "Config": pools, "Options": ipam.get("options")} if ipam else None,
+        ipam={"Driver": ipam.get("driver", "default"), "Config": pools, "Options": ipam.get("options")}
+        if ipam
+        else None,
         check_duplicate=True,
         internal=bool(spec.get("internal")),
         labels=(spec.get("labels") or {}) | labels,

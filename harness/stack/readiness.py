@@ -75,7 +75,7 @@ class Readiness:
             for task in conditions.values():
                 task.cancel()
 
-    async def _inspect(self, container: Container) -> dict[str, Any]:
+    async def _inspect(self, container: Container) -> Any:
         return await self._engine.ask(self._engine.api.inspect_container, container.id)
 
     async def _ended(self, container: Container, what: str) -> RunError:
@@ -141,7 +141,11 @@ class Readiness:
 
     def _listens(self, found: dict[str, Any]) -> bool:
         """A database that is setting itself up can pass its check on a socket, before it serves its port."""
-        exposed = {int(port[:-4]) for port in found["Config"].get("ExposedPorts") or () if port.endswith("/tcp") and "-" not in port}
+        exposed = {
+            int(port[:-4])
+            for port in found["Config"].get("ExposedPorts") or ()
+            if port.endswith("/tcp") and "-" not in port
+        }
         tables = [Path(f"/proc/{found['State']['Pid']}/net/{name}") for name in ("tcp", "tcp6")]
         if not exposed or not self._is_local:
             return True

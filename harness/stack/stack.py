@@ -112,7 +112,9 @@ class Stack:
 
     async def _start(self, name: str, own: list[Container]) -> None:
         if any(self.services[name].get(key) for key in _STARTED_BY_COMPOSE):
-            await self._compose.run(f"starting {name}", "up", "--detach", "--no-deps", "--no-recreate", "--no-build", name)
+            await self._compose.run(
+                f"starting {name}", "up", "--detach", "--no-deps", "--no-recreate", "--no-build", name
+            )
             return
         try:
             await together(*(self.engine.change(self.api.start, container.id) for container in own))
@@ -129,7 +131,9 @@ class Stack:
     def service_named(self, host: str) -> str | None:
         """The service that containers reach as `host`."""
         for name, service in self.services.items():
-            aliases = [alias for link in (service.get("networks") or {}).values() for alias in (link or {}).get("aliases", ())]
+            aliases = [
+                alias for link in (service.get("networks") or {}).values() for alias in (link or {}).get("aliases", ())
+            ]
             if host in (known.lower() for known in (name, service.get("container_name", ""), *aliases)):
                 return name
         return None

@@ -28,7 +28,9 @@ class Leftover(NamedTuple):
 def containers(api: Any, label: str) -> Iterator[Leftover]:
     for found in api.containers(all=True, filters={"label": label}):
         remove = partial(api.remove_container, found["Id"], force=True, v=True)
-        yield Leftover(f"container {(found['Names'] or [found['Id']])[0].lstrip('/')}", found["Labels"], remove, found["ImageID"])
+        yield Leftover(
+            f"container {(found['Names'] or [found['Id']])[0].lstrip('/')}", found["Labels"], remove, found["ImageID"]
+        )
 
 
 def networks(api: Any, label: str) -> Iterator[Leftover]:
@@ -100,7 +102,9 @@ def _reclaim(api: Any, run_id: str, results: Path, image: str) -> None:
     if not results.is_dir() or not (paths := list(_out_of_reach(results))):
         return
     config = api.create_host_config(mounts=[{"Type": "bind", "Source": str(results), "Target": "/harness-results"}])
-    helper = api.create_container(image, ["never-started"], host_config=config, labels=run_labels(run_id), network_disabled=True)
+    helper = api.create_container(
+        image, ["never-started"], host_config=config, labels=run_labels(run_id), network_disabled=True
+    )
     try:
         for path in paths:
             inside = Path("/harness-results") / path.relative_to(results)

@@ -15,7 +15,9 @@ from msgspec.structs import replace
 
 T = TypeVar("T")
 # These hold the harness's own words, which a short secret such as "pass" must not spoil.
-_VOCABULARY = frozenset(("status", "kind", "policy", "phase", "broken", "counts", "marks", "id", "test_ids", "scenario"))
+_VOCABULARY = frozenset(
+    ("status", "kind", "policy", "phase", "broken", "counts", "marks", "id", "test_ids", "scenario")
+)
 _CUT = re.compile(r"\.\.\. \(\d+ characters\)")
 _SHORTEST_PART = 6
 
@@ -57,7 +59,7 @@ class Masker:
 
     def within(self, value: T) -> T:
         """Any part of a result, with all of its text masked."""
-        return self._within(value) if self._masks else value  # type: ignore[no-any-return]
+        return self._within(value) if self._masks else value
 
     def _within(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -57,7 +57,9 @@ class Addresses:
             self._has_accepted.add((service, port))
             if not await _accepts(target) and not await until(accepts, self._patience):
                 waited = format_duration(self._patience)
-                raise ConnectionRefusedError(f"{service}:{port} accepted no connection in {waited}; does it listen on 0.0.0.0?")
+                raise ConnectionRefusedError(
+                    f"{service}:{port} accepted no connection in {waited}; does it listen on 0.0.0.0?"
+                )
         return target
 
 

@@ -35,9 +35,13 @@ class SocketListener:
         self.bound = []
         for address in binds:
             try:
-                server = await loop.create_server(self._connection, *address, ssl=self._tls, reuse_address=True, backlog=1024)
+                server = await loop.create_server(
+                    self._connection, *address, ssl=self._tls, reuse_address=True, backlog=1024
+                )
             except OSError as error:
-                why = os.strerror(error.errno) if (error.errno or 0) > 0 else "this machine has no such address"
+                why = (
+                    os.strerror(error.errno) if error.errno and error.errno > 0 else "this machine has no such address"
+                )
                 raise cannot_listen(address, why.lower()) from None
             self._servers.append(server)
             self.bound.append(Address(address.host, server.sockets[0].getsockname()[1]))

@@ -61,7 +61,9 @@ class Forwarder(End):
 
     async def _join(self) -> None:
         try:
-            _, self.peer = await asyncio.get_running_loop().create_connection(lambda: End(self), "127.0.0.1", self._port)
+            _, self.peer = await asyncio.get_running_loop().create_connection(
+                lambda: End(self), "127.0.0.1", self._port
+            )
         except OSError:
             self.transport.abort()
             return

@@ -32,7 +32,9 @@ class Output(NamedTuple):
         if self.exit_code:
             said = (self.stderr or self.stdout).strip()
             last = said.rpartition("\n")[2][:300]
-            raise RunError(f"{doing} failed with exit code {self.exit_code}" + (f": {last}" if last else ""), said[-4000:])
+            raise RunError(
+                f"{doing} failed with exit code {self.exit_code}" + (f": {last}" if last else ""), said[-4000:]
+            )
         return self.stdout
 
 
@@ -55,7 +57,9 @@ class Processes:
                 *command, stdin=stdin, stdout=stdout, stderr=stderr, cwd=self.directory, env=env, start_new_session=True
             )
         except (FileNotFoundError, PermissionError) as error:
-            raise RunError(f"cannot run {command[0]}: {error.strerror}; `harness doctor` says what is missing") from None
+            raise RunError(
+                f"cannot run {command[0]}: {error.strerror}; `harness doctor` says what is missing"
+            ) from None
         self._children.append((self.phase, child))
         return child
 

@@ -28,7 +28,9 @@ async def _take(thing: str, run_id: str, waiting: Waiting) -> int:
             while (descriptor := try_lock(path)) is None:
                 holder = RunFiles.of(path.read_text())
                 if holder.kept and (record := holder.record()):
-                    raise RunError(f"a kept run of {record.scenario} holds {thing}; run `harness down {record.scenario}`")
+                    raise RunError(
+                        f"a kept run of {record.scenario} holds {thing}; run `harness down {record.scenario}`"
+                    )
                 await asyncio.sleep(0.05)
     path.write_text(run_id)
     return descriptor

@@ -64,7 +64,9 @@ class GrpcDriver(Driver):
             if inline := proto.internal:
                 schema.service = protos.service_in(protos.inline_files(inline), f"{inline.package}.{inline.service}")
             elif proto.external and proto.external.file and not is_template(proto.external.file):
-                schema.service = protos.service_in(protos.local_files(proto.external.file, beside), proto.external.service)
+                schema.service = protos.service_in(
+                    protos.local_files(proto.external.file, beside), proto.external.service
+                )
         return schema
 
     async def prepare(self) -> None:
@@ -121,10 +123,12 @@ class GrpcDriver(Driver):
         if len(written) != 1 and not method.client_streaming:
             raise RunError(f"{method.name} takes one 'message', not a stream")
         outgoing = [build(method.input_type, fields).SerializeToString() for fields in written]
-        metadata = with_defaults(with_defaults(pairs(request.metadata), pairs(service.request_defaults.headers)), tags.items())
+        metadata = with_defaults(
+            with_defaults(pairs(request.metadata), pairs(service.request_defaults.headers)), tags.items()
+        )
         authority = self.surroundings.authority if service.tls else None
         address = await self._resolve(service.offered_at)
-        channel: Any = self._channels.to(address, service.offered_at, authority and authority.certificate)
+        channel: Any = self._channels.to(address, service.offered_at, authority.certificate if authority else None)
         path, options = calls.path_of(method), {"metadata": calls.outgoing_metadata(metadata)}
         if method.client_streaming:
             call = channel.stream_stream(path)(iter(outgoing), **options)

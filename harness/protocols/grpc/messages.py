@@ -32,8 +32,10 @@ def plain(message: Any) -> Any:
     """A field that tracks presence is left out when it is unset."""
     descriptor = message.DESCRIPTOR
     if _has_own_json(descriptor):
-        return json_format.MessageToDict(message, preserving_proto_field_name=True, descriptor_pool=descriptor.file.pool)
-    fields = {}
+        return json_format.MessageToDict(
+            message, preserving_proto_field_name=True, descriptor_pool=descriptor.file.pool
+        )
+    fields: dict[str, Any] = {}
     for field in descriptor.fields:
         value = getattr(message, field.name)
         if _is_map(field):
@@ -77,7 +79,9 @@ def expected_form(descriptor: Any, written: Any, *, subset: bool) -> Any:
     by_name = {name: field for field in descriptor.fields for name in (field.json_name, field.name)}
     for name, value in written.items():
         if name not in by_name:
-            raise RunError(f"{descriptor.full_name} has no field '{name}'; {suggestion(name, descriptor.fields_by_name)}")
+            raise RunError(
+                f"{descriptor.full_name} has no field '{name}'; {suggestion(name, descriptor.fields_by_name)}"
+            )
         field = by_name[name]
         if value is None or value == {"$absent": True}:
             form[field.name] = defaults.get(field.name, {"$absent": True})

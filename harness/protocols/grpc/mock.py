@@ -45,7 +45,7 @@ def prepare_fixture(fixture: Fixture, schema: Schema) -> Prepared:
 class GrpcMock(GrpcServer):
     def __init__(self, service: Service, schema: Schema, surroundings: Surroundings) -> None:
         authority = surroundings.authority if service.tls else None
-        super().__init__(self._handler_for, authority and authority.key_and_chain(service.offered_at.host))
+        super().__init__(self._handler_for, authority.key_and_chain(service.offered_at.host) if authority else None)
         enable_server_reflection([schema.service.full_name], self.server, schema.service.file.pool)
         self._service = service
         self._schema = schema

@@ -103,5 +103,7 @@ def service_in(files: Iterable[FileDescriptorProto], service: str) -> Any:
         for name in list(pending):
             add(name)
     except TypeError as error:
-        raise RunError(f"the proto of {service} is not whole (a descriptor set needs --include_imports): {error}") from None
+        raise RunError(
+            f"the proto of {service} is not whole (a descriptor set needs --include_imports): {error}"
+        ) from None
     return pool.FindServiceByName(service)

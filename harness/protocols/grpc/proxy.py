@@ -19,7 +19,7 @@ from harness.protocols.grpc.server import Channels, GrpcServer, grpc
 class GrpcProxy(GrpcServer):
     def __init__(self, service: Service, schema: Schema, surroundings: Surroundings, channels: Channels) -> None:
         authority = surroundings.authority if service.tls else None
-        key_and_chain = authority and authority.key_and_chain(service.offered_at.host)
+        key_and_chain = authority.key_and_chain(service.offered_at.host) if authority else None
         super().__init__(lambda path: grpc.stream_stream_rpc_method_handler(partial(self._relay, path)), key_and_chain)
         self._id = service.id
         self._target = Address.parse(service.grpc_target or "")
@@ -46,7 +46,9 @@ class GrpcProxy(GrpcServer):
             await context.abort(code, details, trailers)
         context.set_trailing_metadata(trailers)
 
-    async def _receive(self, requests: AsyncIterator[bytes], seen: SeenRequest, pending: asyncio.Queue[bytes | None]) -> None:
+    async def _receive(
+        self, requests: AsyncIterator[bytes], seen: SeenRequest, pending: asyncio.Queue[bytes | None]
+    ) -> None:
         async for request in requests:
             if not self._surroundings.journal.overflowed:
                 seen.raw.append(request)

@@ -10,7 +10,7 @@ from harness.system.listener import cannot_listen
 # gRPC reads these as it loads. Our children exec at once, so its fork handlers could only get in the way.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-import grpc  # noqa: E402
+import grpc
 
 __all__ = ["STATUS_CODES", "Channels", "GrpcServer", "grpc"]
 
@@ -18,7 +18,12 @@ STATUS_CODES: dict[int, grpc.StatusCode] = {code.value[0]: code for code in grpc
 _SIZES = [("grpc.max_receive_message_length", 64 << 20), ("grpc.max_metadata_size", 1 << 20)]
 # By default a second server would share a taken port, and get half of its calls.
 _SERVER_OPTIONS = [*_SIZES, ("grpc.so_reuseport", 0), ("grpc.http2.max_ping_strikes", 0)]
-_CHANNEL_OPTIONS = [*_SIZES, ("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0), ("grpc.use_local_subchannel_pool", 1)]
+_CHANNEL_OPTIONS = [
+    *_SIZES,
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+]
 
 
 class _Dispatch(grpc.GenericRpcHandler):

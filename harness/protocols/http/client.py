@@ -23,7 +23,9 @@ class _Resolver(AbstractResolver):
     def __init__(self, addresses: Addresses) -> None:
         self._addresses = addresses
 
-    async def resolve(self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET) -> list[ResolveResult]:
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
         target = await self._addresses.resolve(Address(host, port))
         found = await asyncio.get_running_loop().getaddrinfo(*target, type=socket.SOCK_STREAM)
         return [
@@ -76,7 +78,13 @@ class HttpClient:
     ) -> SeenResponse:
         try:
             async with self._session.request(
-                method, url, params=query, headers=headers, data=body, allow_redirects=follow, max_redirects=MAX_REDIRECTS + 1
+                method,
+                url,
+                params=query,
+                headers=headers,
+                data=body,
+                allow_redirects=follow,
+                max_redirects=MAX_REDIRECTS + 1,
             ) as response:
                 seen = SeenResponse(response.status, response.raw_headers)
                 await read_into(seen.body, response.content)
@@ -84,7 +92,9 @@ class HttpClient:
         except aiohttp.TooManyRedirects:
             raise RunError(f"{method} {url} was redirected more than {MAX_REDIRECTS} times") from None
         except (TooLarge, ValueError) as error:
-            raise RunError(f"{method} {url}: {'not a usable URL' if isinstance(error, aiohttp.InvalidURL) else error}") from None
+            raise RunError(
+                f"{method} {url}: {'not a usable URL' if isinstance(error, aiohttp.InvalidURL) else error}"
+            ) from None
         except (Undelivered, aiohttp.ClientError) as error:
             raise Undelivered(f"{method} {url}: {error}") from None
 

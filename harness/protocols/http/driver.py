@@ -22,7 +22,9 @@ class HttpDriver(Driver):
         self._client = HttpClient(self.surroundings.addresses, self.surroundings.authority)
 
     def boundary(self, service: Service) -> Listener:
-        return HttpMock(service, self.surroundings) if service.mode == "mocked" else http_proxy(service, self.surroundings)
+        return (
+            HttpMock(service, self.surroundings) if service.mode == "mocked" else http_proxy(service, self.surroundings)
+        )
 
     @cached_property
     def _defaults(self) -> dict[Address, list[tuple[str, str]]]:

@@ -31,7 +31,9 @@ class Seen:
 
     @cached_property
     def headers(self) -> Values:
-        return grouped((name.decode(errors="replace"), value.decode(errors="replace")) for name, value in self.raw_headers)
+        return grouped(
+            (name.decode(errors="replace"), value.decode(errors="replace")) for name, value in self.raw_headers
+        )
 
     def _content(self) -> tuple[int, str, Any]:
         if self._decoded[0] != len(self.body):
@@ -98,7 +100,10 @@ def outgoing(content: HttpContent) -> tuple[list[tuple[str, str]], bytes | None]
     if content.text is not None:
         body, kind = content.text.encode(), "text/plain; charset=utf-8"
     elif content.body is not UNSET:
-        body, kind = content.body.encode() if isinstance(content.body, str) else encode(content.body), "application/json"
+        body, kind = (
+            content.body.encode() if isinstance(content.body, str) else encode(content.body),
+            "application/json",
+        )
     else:
         return headers, None
     has_kind = any(name.lower() == "content-type" for name, _ in headers)
@@ -113,7 +118,9 @@ def _json(written: Any) -> Any:
 
 
 def _content_check(expected: ExpectedHttpContent) -> Check:
-    bodies = [(c, _json(body)) for c, body in ((WHOLE, expected.body), (SUBSET, expected.body_contains)) if body is not UNSET]
+    bodies = [
+        (c, _json(body)) for c, body in ((WHOLE, expected.body), (SUBSET, expected.body_contains)) if body is not UNSET
+    ]
 
     def differences(seen: Seen) -> Iterator[Deviation]:
         if expected.headers:
@@ -135,7 +142,9 @@ def response_check(expect: HttpExpect) -> Check:
     def differences(seen: SeenResponse) -> Iterator[Deviation]:
         if not WHOLE.matches(expect.status, seen.status):
             said = f", with {brief(seen.text if seen.payload is UNSET else seen.payload)}" if seen.text else ""
-            yield deviation("status", expect.status, seen.status, f"expected {brief(expect.status)}, got {seen.status}{said}")
+            yield deviation(
+                "status", expect.status, seen.status, f"expected {brief(expect.status)}, got {seen.status}{said}"
+            )
         yield from content(seen)
 
     return differences

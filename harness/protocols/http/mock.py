@@ -29,7 +29,7 @@ def _condition(when: HttpPattern) -> Condition:
 class HttpMock(HttpServer):
     def __init__(self, service: Service, surroundings: Surroundings) -> None:
         authority = surroundings.authority if service.tls else None
-        super().__init__(self._answer, authority and authority.server_context(service.offered_at.host))
+        super().__init__(self._answer, authority.server_context(service.offered_at.host) if authority else None)
         self._service = service
         self._journal = surroundings.journal
         self._table = FixtureTable(service, [_condition(f.when.part) for f in service.fixtures], self._journal)
@@ -43,7 +43,9 @@ class HttpMock(HttpServer):
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         seen, given = SeenRequest(request.method, request.raw_path, request.raw_headers), request.headers
-        call = self._journal.record(self._service.id, "http", seen, given.get(EXECUTION_HEADER), given.get("traceparent"))
+        call = self._journal.record(
+            self._service.id, "http", seen, given.get(EXECUTION_HEADER), given.get("traceparent")
+        )
         if request.body_exists:
             try:
                 await receive_body(request, seen.body)
@@ -57,7 +59,9 @@ class HttpMock(HttpServer):
         index = self._table.choose(call, (seen.method, seen.path))
         if index is None:
             call.outcome = "501"
-            return web.json_response({"error": call.miss and call.miss.message}, status=501, headers={MISS_HEADER: "true"})
+            return web.json_response(
+                {"error": call.miss and call.miss.message}, status=501, headers={MISS_HEADER: "true"}
+            )
         fixture = self._service.fixtures[index]
         if fixture.delay or fixture.fault:
             await hold_back(fixture, call)

@@ -168,7 +168,11 @@ class _Client(End):
         if self._unanswered:
             self._unanswered.outcome, self._unanswered = f"{status}: {why}", None
         body = encode({"error": why})
-        headers = [(b"Content-Type", b"application/json"), (b"Content-Length", b"%d" % len(body)), (b"Connection", b"close")]
+        headers = [
+            (b"Content-Type", b"application/json"),
+            (b"Content-Length", b"%d" % len(body)),
+            (b"Connection", b"close"),
+        ]
         self.send(f"HTTP/1.1 {status} {title}\r\n".encode() + _fields(headers) + body)
         self.transport.close()
 

@@ -16,7 +16,11 @@ class HttpServer(SocketListener):
         self, handle: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]], tls: ssl.SSLContext | None = None
     ) -> None:
         self._http = web.Server(
-            handle, access_log=None, auto_decompress=False, max_line_size=_MAX_HEADER_BYTES, max_field_size=_MAX_HEADER_BYTES
+            handle,
+            access_log=None,
+            auto_decompress=False,
+            max_line_size=_MAX_HEADER_BYTES,
+            max_field_size=_MAX_HEADER_BYTES,
         )
         super().__init__(self._http, tls)
 
