@@ -27,7 +27,7 @@ BUILT_IN: dict[str, dict[str, str]] = {
     },
     "families": {
         "compose": "harness.families.compose:ComposeFamily",
-        "otlp": "harness.families.compose:ComposeFamily",
+        "otlp": "harness.families.base:Family",
         "kind": "harness.families.kind:KindFamily",
         "custom": "harness.families.base:Family",
     },

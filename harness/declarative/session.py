@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness import extensions
-from harness.declarative.records import Redactor, call_record, suite_execution, test_execution
+from harness.declarative.records import call_record, state_of, suite_execution, test_execution
 from harness.declarative.runner import MAX_DEVIATIONS, Bench, Runner, awaits_calls, never_quiet
 from harness.declarative.scheduler import Scheduler
 from harness.declarative.trial import Trial
@@ -22,6 +22,7 @@ from harness.protocols.driver import Driver, Surroundings
 from harness.protocols.journal import EXECUTION_HEADER, Call, Journal
 from harness.protocols.tls import Authority
 from harness.store.masking import Masker
+from harness.store.redaction import Redactor
 from harness.system.addresses import Addresses
 from harness.system.listener import Listener
 from harness.system.processes import Output
@@ -179,10 +180,15 @@ class TestSession:
         unused = [name for table in self._around.fixture_tables for name in table.unused()]
         if len(unused) > 50:
             unused[50:] = [f"and {len(unused) - 50} more"]
-        troubles = [*result.troubles, *self._troubles, *self._journal_troubles(masker)]
+        troubles = [*result.troubles, *self._troubles, *self.journal_troubles(masker)]
         return replace(result, tests=tests, suites=suites, unused_fixtures=unused, troubles=troubles)
 
-    def _journal_troubles(self, masker: Masker) -> list[Trouble]:
+    def statuses(self) -> list[str]:
+        """As `judged` would find them, without making the records."""
+        untagged = self._untagged()
+        return [state_of(self._closed(trial, untagged)) for trial in self._trials.values()]
+
+    def journal_troubles(self, masker: Masker) -> list[Trouble]:
         troubles = []
         if misses := [call for call in self.journal.unattributed if call.miss]:
             more = f" (and {plural(len(misses) - 1, 'more call')})" if misses[1:] else ""
@@ -201,7 +207,7 @@ class TestSession:
         call_record(call, redactor)
         return str(redactor.everywhere(redactor.deviation(call.miss).message))
 
-    def _judge(self, running: Trial, untagged: list[Call], masker: Masker) -> TestExecution:
+    def _closed(self, running: Trial, untagged: list[Call]) -> Trial:
         trial, calls = Trial(**vars(running)), self.journal.by_test.get(running.id, [])
         misses = list({call.miss.message: call.miss for call in calls if call.miss}.values())
         late = list(trial.open_calls.deviations(calls)) if trial.open_calls and not trial.error else []
@@ -214,8 +220,11 @@ class TestSession:
                 f"{call.service_id} got {call.request.summary} without {EXECUTION_HEADER} or a test's traceparent, "
                 "so it could belong to this test; have the application forward one, or run with --jobs 1"
             )
-        redactor = Redactor(masker)
-        execution = test_execution(trial, calls, redactor)
+        return trial
+
+    def _judge(self, running: Trial, untagged: list[Call], masker: Masker) -> TestExecution:
+        redactor, calls = Redactor(masker), self.journal.by_test.get(running.id, [])
+        execution = test_execution(self._closed(running, untagged), calls, redactor)
         if len(self.credentials) < _MAX_CREDENTIALS:
             self.credentials |= redactor.learned
         return execution

@@ -94,6 +94,9 @@ class Follower:
             return False
         return now.st_size < self.offset or bool(self._file and now.st_ino != os.fstat(self._file.fileno()).st_ino)
 
+    def was_truncated(self) -> bool:
+        return self._file is None or os.fstat(self._file.fileno()).st_size < self.offset
+
     def close(self) -> None:
         if self._file:
             self._file.close()

@@ -16,7 +16,7 @@ from harness.model.errors import Refused
 Row = dict[str, Any]
 Line = bytes | msgspec.Raw
 BATCH_ROWS = 1000
-_LINE_SUFFIXES = (".ndjson", ".jsonl")
+LINE_SUFFIXES = (".ndjson", ".jsonl")
 
 
 def decode_lines(lines: Sequence[Line], first: int) -> tuple[list[Row], Sequence[int], list[tuple[int, bytes]]]:
@@ -37,7 +37,7 @@ def decode_lines(lines: Sequence[Line], first: int) -> tuple[list[Row], Sequence
 
 
 def raw_batches(path: Path) -> Iterator[Sequence[Line]]:
-    return read_lines(path) if path.suffix in _LINE_SUFFIXES else _array_batches(path)
+    return read_lines(path) if path.suffix in LINE_SUFFIXES else _array_batches(path)
 
 
 def row_batches(path: Path) -> Iterator[list[Row]]:
@@ -48,7 +48,7 @@ def row_batches(path: Path) -> Iterator[list[Row]]:
         if malformed:
             number, text = malformed[0]
             shown = text[:80].decode(errors="replace")
-            if path.suffix in _LINE_SUFFIXES:
+            if path.suffix in LINE_SUFFIXES:
                 raise Refused.at(path, f"each line must be one JSON object in UTF-8, not: {shown}", number)
             raise Refused.at(path, f"row {number} must be a JSON object in UTF-8, not: {shown}")
         first += len(lines)
@@ -90,7 +90,7 @@ class RowsWriter:
         self._path = path
         self._partial = path.with_name(path.name + ".partial")
         self._file = self._partial.open("wb")
-        is_array = path.suffix not in _LINE_SUFFIXES
+        is_array = path.suffix not in LINE_SUFFIXES
         self._between, self._end = (b",\n", b"\n]\n") if is_array else (b"\n", b"\n")
         self._file.write(b"[\n" if is_array else b"")
         self._before = b""

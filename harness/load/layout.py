@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from harness import extensions
 from harness.load.documents import Document, load
 from harness.load.project import Project
-from harness.model.errors import Problem, Refused, suggestion
+from harness.model.errors import Problem, Problems, Refused, suggestion
 from harness.model.scenario import ID_PATTERN, PHASES, ScenarioSettings, Sink
 
 _COMPOSE_STEMS = ("compose", "docker-compose")
@@ -59,6 +59,13 @@ class Layout:
         return self.settings.family or by_id or ("compose" if self.compose_files else "custom")
 
     @property
+    def implementation(self) -> str:
+        """The family whose defaults apply. The Compose file decides whether otlp and compose have a stack."""
+        if self.family in ("otlp", "compose"):
+            return "compose" if self.compose_files else "otlp"
+        return self.family
+
+    @property
     def sinks(self) -> tuple[Sink, ...]:
         if self.settings.sinks is None:
             return _OTLP_SINKS if self.family == "otlp" else ()
@@ -77,6 +84,15 @@ class Layout:
             if (document := _own_settings(layer, _listing(layer))) and path[0] in _keys(document):
                 return document.problem(message, *path)
         return Problem(message, str(self.directory))
+
+
+def all_layouts(project: Project) -> list[Layout]:
+    problems, layouts = Problems(), []
+    for name in project.scenario_ids():
+        with problems.gathering():
+            layouts.append(load_layout(project, name))
+    problems.refuse_if_any()
+    return layouts
 
 
 def load_layout(project: Project, scenario_id: str) -> Layout:

@@ -36,15 +36,18 @@ class Project:
 
     @classmethod
     def find(cls, root: Path | str | None = None) -> "Project":
-        if project := cls.nearest(root):
-            return project
-        where = f"in {root}" if root else "here or in a parent directory"
-        raise Refused.because(f"there is no {E2E}/scenarios {where}; run `harness init`, or give --repo-root")
+        return cls.at(cls.root_of(root))
 
     @classmethod
     def nearest(cls, root: Path | str | None = None) -> "Project | None":
-        candidates = [Path(root)] if root else [Path.cwd(), *Path.cwd().parents]
-        return next((cls.at(path) for path in candidates if (path / E2E / "scenarios").is_dir()), None)
+        return cls.at(found) if (found := _nearest_root(root)) else None
+
+    @staticmethod
+    def root_of(root: Path | str | None) -> Path:
+        if found := _nearest_root(root):
+            return found
+        where = f"in {root}" if root else "here or in a parent directory"
+        raise Refused.because(f"there is no {E2E}/scenarios {where}; run `harness init`, or give --repo-root")
 
     @property
     def e2e(self) -> Path:
@@ -65,6 +68,11 @@ class Project:
     def scenario_ids(self) -> list[str]:
         with os.scandir(self.scenarios) as entries:
             return sorted(entry.name for entry in entries if entry.is_dir() and entry.name[0] not in "_.")
+
+
+def _nearest_root(root: Path | str | None) -> Path | None:
+    candidates = [Path(root)] if root else [Path.cwd(), *Path.cwd().parents]
+    return next((path.resolve() for path in candidates if (path / E2E / "scenarios").is_dir()), None)
 
 
 def settings_of(project: Project | None) -> Settings:

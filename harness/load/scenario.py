@@ -8,7 +8,7 @@ from pathlib import Path
 from harness import extensions
 from harness.evidence.parser import Origin, make_parser
 from harness.load.documents import Document, load
-from harness.load.layout import Layout, load_layout
+from harness.load.layout import Layout
 from harness.load.project import Project
 from harness.load.resources import Loaded, load_all, of_kind, plan_tests, resource_files
 from harness.load.workload import check_workload
@@ -34,10 +34,13 @@ class Scenario:
     def id(self) -> str:
         return self.layout.id
 
+    def secret_values(self) -> tuple[str, ...]:
+        variables = {**os.environ, **self.env}
+        return tuple(variables[name] for name in self.secrets if variables.get(name))
 
-def load_scenario(project: Project, scenario_id: str, *, to_run: bool = True) -> Scenario:
+
+def load_scenario(project: Project, layout: Layout, *, to_run: bool = True) -> Scenario:
     """Only to run it must its variables and secrets be set."""
-    layout = load_layout(project, scenario_id)
     names = {"REPO_ROOT": str(project.root), "SCENARIO_ID": layout.id, "SCENARIO_FAMILY": layout.family}
     env = project.settings.env | layout.settings.env | names
     variables = {**os.environ, **env} if to_run else None
@@ -148,6 +151,9 @@ def _check_files(
     for name in project.settings.required_files.get(layout.family, ()):
         if not any((layer / name).exists() for layer in layout.layers):
             yield lacks(f"needs {name}, which harness.yaml requires of every {layout.family} scenario")
+    for test in tests.tests if tests and layout.implementation in ("custom", "otlp") else ():
+        if any(step.request.exec for step in test.spec.all_steps):
+            yield Problem("an exec request needs a stack; add compose.yaml", test.file, test.line)
     if tests is None or tests.tests:
         return
     if "oracle.json" not in layout.files and not layout.script("verify"):

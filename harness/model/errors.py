@@ -44,6 +44,10 @@ class RunError(Exception):
         self.detail = detail
 
 
+class Unmet(RunError):
+    """The system's failure, not the harness's: verify.sh said no, or rows that a workload waited for did not come."""
+
+
 class Problems(list[Problem]):
     """Gathers refusals, so that a user sees them all at once."""
 

@@ -20,6 +20,7 @@ class Github(Model, frozen=True):
     setup: tuple[dict[str, Any], ...] = ()
     secrets: tuple[Variable, ...] = ()
     inputs: dict[Variable, GithubInput] = {}
+    pins: dict[str, Text] = {}
     timeout_minutes: Positive = 30
 
     def __post_init__(self) -> None:

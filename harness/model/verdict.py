@@ -43,8 +43,3 @@ def _checks(result: Result) -> list[tuple[Status, str]]:
     if result.verified_by_script:
         checks.append(("passed", "verify.sh passed"))
     return checks
-
-
-def exit_code(results: list[Result]) -> int:
-    """The worst of several: an interruption, then error, then failed."""
-    return max(result.exit_code for result in results) if results else 0

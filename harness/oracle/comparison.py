@@ -13,14 +13,15 @@ from harness.model.result import Deviation, Finding
 from harness.oracle.columns import Columns, selected_by, unwrapped
 from harness.oracle.expectation import Expectation
 
+Keep = Callable[[Sequence[Line]], None]
 MAX_EXAMPLES = 10
 _EXAMPLES_PER_FIELD = 3
 
 
 class Comparison:
-    """`keep` is given the lines of the selected rows."""
+    """Each of `keepers` is given the lines of the selected rows."""
 
-    def __init__(self, expectation: Expectation, keep: Callable[[Sequence[Line]], None] | None = None) -> None:
+    def __init__(self, expectation: Expectation, keepers: Sequence[Keep] = ()) -> None:
         self.expectation = expectation
         self.rules = expectation.rules
         self.counts: Counter[str] = Counter()
@@ -32,7 +33,7 @@ class Comparison:
         self.alterations: list[tuple[int, int, Deviation]] = []
         self.examples: list[Finding] = []
         self.ignored_example: Row | None = None
-        self._keep = keep
+        self._keepers = keepers
         self._lines = 0
 
     @property
@@ -63,8 +64,8 @@ class Comparison:
                 self.ignored_example = rows[chosen.index(False)]
             numbers = list(compress(numbers, chosen))
         self.counts["actual"] += len(numbers)
-        if self._keep:
-            self._keep(lines if len(numbers) == len(lines) else [lines[number - first] for number in numbers])
+        for keep in self._keepers:
+            keep(lines if len(numbers) == len(lines) else [lines[number - first] for number in numbers])
         self._compare(columns, numbers, strays, self._lacking_fields(columns, numbers))
 
     def select(self, rows: list[Row]) -> tuple[Columns, list[bool] | None, set[int]]:

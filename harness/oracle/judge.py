@@ -1,16 +1,17 @@
 """The three records together: expected, source and actual."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from harness.evidence.follow import fragments_file, read_lines
-from harness.evidence.rows import RowsWriter, raw_batches, row_batches
+from harness.evidence.rows import Line, RowsWriter, raw_batches, row_batches
 from harness.model.errors import Refused, RunError
 from harness.model.oracle import OracleConfig
 from harness.model.result import Fault, OracleResult
 from harness.oracle.columns import Columns
-from harness.oracle.comparison import Comparison
+from harness.oracle.comparison import Comparison, Keep
 from harness.oracle.expectation import Expectation
 from harness.oracle.explain import reason
 from harness.oracle.findings import judgement
@@ -31,11 +32,12 @@ class Oracle:
         self._emitted = emitted
         self._actual_rows: RowsWriter | None = None
 
-    def start_capture(self, actual_rows: Path | None) -> None:
-        """Forgets the rows so far. The selected ones from now on are written to `actual_rows`."""
+    def start_capture(self, actual_rows: Path | None, also: Keep | None = None) -> None:
+        """Forgets the rows so far. The selected ones from now on go to `actual_rows` and to `also`."""
         self.discard()
         self._actual_rows = RowsWriter(actual_rows) if actual_rows else None
-        self.sink = Comparison(self.expectation, self._actual_rows.write if self._actual_rows else None)
+        keepers = [self._actual_rows.write] if self._actual_rows else []
+        self.sink = Comparison(self.expectation, [*keepers, *([also] if also else [])])
 
     def start_source(self) -> Comparison:
         path = self._emitted or self.expectation.path
@@ -48,7 +50,7 @@ class Oracle:
             comparison.feed(lines)
 
     def read_capture(self, capture: Path) -> None:
-        for lines in raw_batches(capture) if _is_array(capture) else read_lines(capture):
+        for lines in capture_batches(capture):
             self.sink.feed(lines)
 
     def require_source(self, remedy: str) -> None:
@@ -81,8 +83,11 @@ class Oracle:
         return bytes(name not in positions or arrived[positions[name]] for names in batches for name in names)
 
 
-def _is_array(capture: Path) -> bool:
-    if capture.suffix != ".json":
-        return False
-    with capture.open("rb") as file:
-        return file.read(100).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+def capture_batches(capture: Path) -> Iterator[Sequence[Line]]:
+    return raw_batches(capture) if is_array(capture) else read_lines(capture)
+
+
+def is_array(capture: Path) -> bool:
+    with suppress(OSError), capture.open("rb") as file:
+        return capture.suffix == ".json" and file.read(100).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+    return False

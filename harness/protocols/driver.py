@@ -22,6 +22,10 @@ class Undelivered(RunError):
     """No response came. Unlike other errors, `eventually` tries again."""
 
 
+class Unreachable(Undelivered):
+    """No connection was made, so nothing was sent."""
+
+
 @dataclass
 class Surroundings:
     """`execute` runs a command in a service; without a stack there is none."""

@@ -18,13 +18,7 @@ class GatewayRouter:
         local = {}
         for port, listener in listeners.items():
             local[port] = (await listener.start([LOOPBACK, *(Address(host, port) for host in stack.gateways)]))[0]
-        for service in stack.services.values():
-            if not service.get("network_mode", "").startswith(("service:", "container:", "none")):
-                own = [stack.networks[key].gateway for key in service.get("networks") or () if key in stack.networks]
-                hosts = [
-                    host for host in service.get("extra_hosts") or () if not host.startswith((f"{name}=", f"{name}:"))
-                ]
-                service["extra_hosts"] = [*hosts, f"{name}={next(filter(None, own), stack.gateways[0])}"]
+        stack.name_host(name, {key: network.gateway for key, network in stack.networks.items() if network.gateway})
         return local
 
     async def reach(self, service: str, port: int) -> Address:

@@ -29,7 +29,9 @@ class RelayRouter:
             bound = await listener.start([LOOPBACK, Address(stack.gateways[0], 0)] if stack.is_local else [LOOPBACK])
             local[port] = bound[0]
             targets[port] = bound[1] if stack.is_local else Address(_DESKTOP_HOST, bound[0].port)
-        await self._start(targets, list(stack.networks.values()), alias=name)
+        relay = await self._start(targets, list(stack.networks.values()))
+        links = (await stack.engine.ask(stack.api.inspect_container, relay))["NetworkSettings"]["Networks"]
+        stack.name_host(name, {key: links[network.name]["IPAddress"] for key, network in stack.networks.items()})
         return local
 
     async def reach(self, service: str, port: int) -> Address:
@@ -53,7 +55,6 @@ class RelayRouter:
         self,
         targets: dict[int, Address],
         networks: Sequence[Network],
-        alias: str | None = None,
         publish: int | None = None,
     ) -> Any:
         engine, api = self._stack.engine, self._stack.api
@@ -70,7 +71,6 @@ class RelayRouter:
             network_mode="bridge" if needs_bridge else networks[0].name,
             port_bindings={publish: ("127.0.0.1",)} if publish else None,
         )
-        link = api.create_endpoint_config(aliases=[alias] if alias else None)
         relay = await engine.change(
             api.create_container,
             self._image,
@@ -79,12 +79,9 @@ class RelayRouter:
             ports=[publish] if publish else None,
             labels=self._stack.labels,
             host_config=config,
-            networking_config=None if needs_bridge else api.create_networking_config({networks[0].name: link}),
         )
         for network in networks if needs_bridge else networks[1:]:
-            await engine.change(
-                api.connect_container_to_network, relay["Id"], network.id, aliases=[alias] if alias else None
-            )
+            await engine.change(api.connect_container_to_network, relay["Id"], network.id)
         await engine.change(api.start, relay)
         await self._await_listening(relay, len(targets))
         return relay

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from harness.model.errors import RunError
 from harness.system.processes import Processes, tail_of
@@ -13,7 +14,7 @@ class Compose:
         self._processes = processes
         self._log = log
 
-    async def resolve(self, files: Sequence[Path]) -> tuple[dict[str, object], list[str]]:
+    async def resolve(self, files: Sequence[Path]) -> tuple[dict[str, Any], list[str]]:
         """The model with all of its profiles, which a script may call for, and the services that start."""
         command = ["docker", "compose", *(f"--file={file}" for file in files)]
         found = await self._processes.output(*command, "--profile=*", "config", "--format=json")

@@ -1,12 +1,15 @@
 """A project's containers, and what can be read from or run in one."""
 
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness.evidence.follow import LineSplitter
 from harness.stack.engine import ENGINE_ERRORS, ONE_OFF_LABEL, PROJECT_LABEL, SERVICE_LABEL
 from harness.system.processes import Output
 
@@ -67,21 +70,29 @@ def save_log(api: Any, container: Container, path: Path) -> None:
     path.write_bytes(b"".join(pieces))
 
 
-def follow_log(api: Any, container: Container, path: Path, since: float | None) -> Callable[[], None]:
-    """Appends a container's output to a file, until the returned function is called."""
-    stream = api.logs(container.id, stream=True, follow=True, since=since)
+def follow_log(api: Any, container: Container, path: Path, since: float | None, stopped: threading.Event) -> None:
+    """Appends a container's output to a file in whole lines, since replicas share it, and across restarts."""
+    born = api.inspect_container(container.id)["State"]["StartedAt"]
+    first = api.logs(container.id, stream=True, follow=True, since=since)
     file = path.open("ab", buffering=0)
 
     def copy() -> None:
+        stream, life, splitter = first, born, LineSplitter()
         with file, suppress(*ENGINE_ERRORS):
-            file.writelines(stream)
-
-    def stop() -> None:
-        with suppress(OSError, AttributeError):
-            stream.close()
+            while True:
+                for piece in stream:
+                    if stopped.is_set():
+                        return
+                    file.write(b"".join(line + b"\n" for line in splitter.split(piece)))
+                ended, last_life = time.time(), life
+                while (life := api.inspect_container(container.id)["State"]["StartedAt"]) == last_life:
+                    if stopped.wait(0.1):
+                        return
+                # A process can log a little before the engine notes that it has started.
+                resume = min(ended, datetime.fromisoformat(life).timestamp())
+                stream = api.logs(container.id, stream=True, follow=True, since=resume)
 
     threading.Thread(target=copy, daemon=True).start()
-    return stop
 
 
 def describe_end(api: Any, container: Container, what: str) -> tuple[str, str]:

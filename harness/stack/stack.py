@@ -2,6 +2,7 @@
 
 import json
 import socket
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -78,6 +79,18 @@ class Stack:
     def readiness(self) -> Readiness:
         return Readiness(self.engine, is_local=self.is_local)
 
+    def name_host(self, name: str, on_network: dict[str, str]) -> None:
+        """In each hosts file, which wins over a service of that name as a DNS alias would not."""
+        for service in self.services.values():
+            if not service.get("network_mode", "").startswith(("service:", "container:", "none")):
+                address = on_network[
+                    next(key for key in (*(service.get("networks") or ()), *on_network) if key in on_network)
+                ]
+                hosts = [
+                    host for host in service.get("extra_hosts") or () if not host.startswith((f"{name}=", f"{name}:"))
+                ]
+                service["extra_hosts"] = [*hosts, f"{name}={address}"]
+
     def write_model(self, path: Path) -> None:
         path.write_text(json.dumps(self._isolation.model))
 
@@ -145,9 +158,11 @@ class Stack:
     async def execute(self, service: str, command: Sequence[str]) -> Output:
         return await self.engine.ask(inside.execute, self.api, (await self.containers(service))[0], command)
 
-    async def follow_log(self, service: str, path: Path, since: float | None) -> list[Callable[[], None]]:
-        own = await self.containers(service)
-        return [await self.engine.ask(inside.follow_log, self.api, container, path, since) for container in own]
+    async def follow_log(self, service: str, path: Path, since: float | None) -> Callable[[], None]:
+        stopped = threading.Event()
+        for container in await self.containers(service):
+            await self.engine.ask(inside.follow_log, self.api, container, path, since, stopped)
+        return stopped.set
 
     async def collect(self, directory: Path) -> list[ServiceState]:
         directory.mkdir(exist_ok=True)

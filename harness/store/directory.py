@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from harness.model.errors import Refused
-from harness.store.layout import ALWAYS_OURS, LOGS, MARKER
+from harness.store.layout import ALWAYS_OURS, LOGS, MARKER, REPORTS
 from harness.system.locks import try_lock
 
 
@@ -80,6 +80,15 @@ def _clear(directory: Path, run_id: str) -> None:
 def _write_marker(directory: Path, marker: Marker) -> None:
     # In place: the lock is on this very file.
     (directory / MARKER).write_bytes(msgspec.json.encode(marker))
+
+
+def withdraw(directory: Path) -> None:
+    """After a refusal, an earlier run's verdict must not pass for this one's."""
+    with suppress(OSError):
+        if (directory / MARKER).exists() and (lock := try_lock(directory / MARKER)) is not None:
+            for name in REPORTS:
+                (directory / name).unlink(missing_ok=True)
+            os.close(lock)
 
 
 def belongs_to(directory: Path, run_id: str) -> bool:

@@ -17,5 +17,7 @@ LATE = "captured.late.ndjson"
 JUDGED = "judged.ndjson"
 LOGS = "logs"
 MARKER = "harness-results.json"
+# The inputs that `harness oracle` copied in, and may therefore replace.
+COPIES = "copied-inputs.txt"
 
 ALWAYS_OURS = (*REPORTS, EXPECTED, EMITTED, ACTUAL, SOURCE, CAPTURE, LATE, JUDGED)

@@ -46,6 +46,11 @@ class Masker:
     def mask(self, secret: str) -> str:
         return f"***{hmac.digest(self.key.encode(), secret.encode(errors='replace'), 'sha256').hex()[:8]}***"
 
+    @staticmethod
+    def blanked(masked: bytes) -> bytes:
+        """Without what makes the masks of one run differ from those of another."""
+        return re.sub(rb"\*{3}[0-9a-f]{8}\*{3}", b"***", masked)
+
     def text(self, text: str) -> str:
         if present := [form for form in self._longest_first if form in text]:
             text = re.sub("|".join(map(re.escape, present)), lambda found: self._masks[found[0]], text)

@@ -34,7 +34,7 @@ class Record(msgspec.Struct, frozen=True):
     repo_root: str
     results: str
     started_at: float
-    secrets: tuple[str, ...]
+    secret_values: tuple[str, ...]
     mask_key: str
     project: str | None = None
     merged_directory: str | None = None

@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from typing import Literal
+from typing import Literal, TypeVar
 
 from harness.model.scenario import Settle
 
+T = TypeVar("T")
 POLL_SECONDS = 0.01
 Outcome = Literal["settled", "incomplete", "restless"]
 # Looks at the evidence. Says whether it is complete, and gives a number that changes with each new piece.
@@ -51,3 +52,20 @@ async def together(*work: Awaitable[object]) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def retrying(attempt: Callable[[], Awaitable[T]], passing: type[Exception], seconds: float) -> T:
+    """Tries again after a `passing` error. When the time is up, the last one is raised."""
+    outcomes: list[T | Exception] = []
+
+    async def succeeded() -> bool:
+        try:
+            outcomes[:] = [await attempt()]
+        except passing as error:
+            outcomes[:] = [error]
+        return not isinstance(outcomes[0], Exception)
+
+    await until(succeeded, seconds)
+    if isinstance(outcome := outcomes[0], Exception):
+        raise outcome
+    return outcome

@@ -9,7 +9,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 
 from harness.model.base import Address
 from harness.model.errors import RunError
-from harness.protocols.driver import Undelivered
+from harness.protocols.driver import Undelivered, Unreachable
 from harness.protocols.http.bodies import TooLarge, read_into
 from harness.protocols.http.message import SeenResponse
 from harness.protocols.tls import Authority
@@ -44,7 +44,7 @@ async def _only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandler
     except aiohttp.ClientConnectorError as error:
         cause = error.os_error
         why = "the name is unknown" if isinstance(cause, socket.gaierror) else cause.strerror or str(cause)
-        raise Undelivered(f"cannot connect to {error.host}:{error.port}: {why}") from None
+        raise Unreachable(f"cannot connect to {error.host}:{error.port}: {why}") from None
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
         raise Undelivered("the connection was closed without a response") from None
 
@@ -95,7 +95,9 @@ class HttpClient:
             raise RunError(
                 f"{method} {url}: {'not a usable URL' if isinstance(error, aiohttp.InvalidURL) else error}"
             ) from None
-        except (Undelivered, aiohttp.ClientError) as error:
+        except Undelivered as error:
+            raise type(error)(f"{method} {url}: {error}") from None
+        except aiohttp.ClientError as error:
             raise Undelivered(f"{method} {url}: {error}") from None
 
     async def close(self) -> None:

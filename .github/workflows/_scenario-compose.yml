@@ -1,0 +1,46 @@
+# Written by `harness workflows`. Change tests/e2e instead, or delete this line to make the file yours.
+name: Scenario (compose)
+on:
+  workflow_call:
+    inputs:
+      scenario_id:
+        description: The scenario to run
+        type: string
+        required: true
+permissions:
+  contents: read
+jobs:
+  scenario:
+    name: ${{ inputs.scenario_id }}
+    env:
+      SCENARIO_ID: ${{ inputs.scenario_id }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+    - uses: actions/checkout@v7
+      with:
+        persist-credentials: false
+    - uses: actions/setup-python@v7
+      with:
+        python-version: '3.12'
+    - name: Install the harness
+      env:
+        REQUIREMENT: .[scenarios]
+      run: python -m pip install --quiet "$REQUIREMENT"
+    - name: Build the scenarios' image
+      run: bash scripts/setup-docker.sh
+    - name: Run the scenario
+      id: run
+      run: exec harness run "$SCENARIO_ID"
+    - name: Tear down
+      if: always()
+      run: |
+        harness down "$SCENARIO_ID"
+        harness clean
+    - name: Upload the evidence
+      if: always()
+      uses: actions/upload-artifact@v7
+      with:
+        name: e2e-${{ inputs.scenario_id }}
+        path: tests/e2e/results/${{ inputs.scenario_id }}
+        overwrite: true

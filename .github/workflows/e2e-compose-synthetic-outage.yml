@@ -1,0 +1,12 @@
+# Written by `harness workflows`. Change tests/e2e instead, or delete this line to make the file yours.
+name: e2e compose-synthetic-outage
+on:
+  workflow_call: {}
+  workflow_dispatch: {}
+permissions:
+  contents: read
+jobs:
+  run:
+    uses: ./.github/workflows/_scenario-compose.yml
+    with:
+      scenario_id: compose-synthetic-outage

@@ -1,0 +1,68 @@
+"""The custom family, which starts nothing. Every other family, installed ones too, subclasses it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from harness.families.context import Context
+from harness.model.base import Address
+from harness.model.errors import RunError
+from harness.model.result import ServiceState
+from harness.system.listener import LOOPBACK, Listener
+from harness.system.processes import Output
+from harness.system.turns import take_turns
+
+
+def _no_service(service: str) -> RunError:
+    return RunError(f"'{service}' must be a service of a stack, and this scenario has none")
+
+
+class Family:
+    """`prepare`, `offer` and `arm` come before `up`, whichever script implements that."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    async def prepare(self, turns: list[str]) -> None:
+        """`turns` are the things that no other run may use meanwhile."""
+        await take_turns(turns, self.context.id, self.context.waiting)
+
+    async def offer(self, name: str, listeners: dict[int, Listener]) -> dict[int, Address]:
+        """Starts each listener for the system to reach at `name:port`. Returns where this machine does."""
+        return {port: (await listener.start([LOOPBACK]))[0] for port, listener in listeners.items()}
+
+    async def arm(self) -> None:
+        """Every listener has been offered."""
+
+    async def up(self) -> None:
+        pass
+
+    def pending(self) -> str:
+        """What is still awaited, for the message of a time limit."""
+        return ""
+
+    async def check(self) -> None:
+        """Raises RunError if a service has died."""
+
+    async def resume(self) -> None:
+        """A kept run goes on."""
+
+    async def collect(self) -> list[ServiceState]:
+        return []
+
+    async def down(self) -> None:
+        """What must go even if this process is killed belongs in the run's Record instead."""
+
+    async def exec_command(self, service: str, command: Sequence[str]) -> list[str]:
+        """A local command that runs `command` in a service, with its standard input."""
+        raise _no_service(service)
+
+    async def execute(self, service: str, command: Sequence[str]) -> Output:
+        return await self.context.processes.output(*await self.exec_command(service, command))
+
+    async def follow_log(self, service: str, path: Path, since: float | None = None) -> Callable[[], None]:
+        """Appends a service's output to a file, until the returned function is called."""
+        raise _no_service(service)
+
+    def fault(self, kind: str, service: str, *, undo: bool) -> AbstractAsyncContextManager[None]:
+        raise RunError(f"the {kind} of '{service}' hit nothing: only a Compose service can take that fault")

@@ -1,0 +1,127 @@
+"""The compose family; also otlp, which may have a Compose file."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from harness import extensions
+from harness.families.base import Family
+from harness.families.context import Context
+from harness.load.workload import services_of
+from harness.model.base import Address
+from harness.model.errors import RunError, suggestion
+from harness.model.result import ServiceState
+from harness.routing.base import Router
+from harness.stack.compose import Compose
+from harness.stack.engine import Engine, connect, run_labels
+from harness.stack.faults import service_fault
+from harness.stack.isolate import Isolation, Model, Reliance, tag_builds
+from harness.stack.stack import Stack
+from harness.stack.sweep import sweep
+from harness.system.listener import Listener
+from harness.system.processes import Output
+from harness.system.turns import take_turns
+
+
+class ComposeFamily(Family):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._stack: Stack | None = None
+        self._builders: dict[str, str] = {}
+
+    @property
+    def stack(self) -> Stack:
+        if self._stack is None:
+            raise RunError("the stack was never created")
+        return self._stack
+
+    async def prepare(self, turns: list[str]) -> None:
+        context, layout = self.context, self.context.scenario.layout
+        project = context.env["COMPOSE_PROJECT_NAME"]
+        compose = Compose(context.processes, context.log("up"))
+        model, active = await compose.resolve([context.directory / file.name for file in layout.compose_files])
+        engine = Engine(connect())
+        if not layout.scripts:
+            model["services"] = {name: model["services"][name] for name in active}
+        self._check_names(model["services"])
+        self._builders = tag_builds(model, context.directory, layout.layers)
+        private = [context.results, context.files.path, *([context.directory] if layout.layers[1:] else [])]
+        isolation = Isolation(model, project, run_labels(context.id), self._reliance(), private)
+        isolation.apply()
+        if context.settings.project_name:
+            turns.append(f"the Compose project {project}")
+        if turns := turns + isolation.turns:
+            await take_turns(turns, context.id, context.waiting)
+            # The run whose turn it was may have been killed.
+            await engine.ask(context.reap_dead_runs)
+        stack = Stack(engine, compose, isolation, active, layout.settings.may_exit)
+        await stack.refuse_strangers()
+        context.files.amend(project=project)
+        self._stack = stack
+        await stack.create_networks(context.waiting)
+        self._router: Router = extensions.find("routers", context.settings.router)(stack, context.settings)
+        context.addresses.service_named, context.addresses.reach = stack.service_named, self._router.reach
+
+    def _check_names(self, services: Model) -> None:
+        scenario = self.context.scenario
+        source = scenario.layout.settings.source
+        named = [*scenario.layout.settings.may_exit, *([source.service] if source and source.service else [])]
+        named += [
+            name for _, step in (scenario.workload.walk() if scenario.workload else ()) for name in services_of(step)
+        ]
+        for name in named:
+            if name not in services:
+                raise RunError(f"the stack has no service '{name}'; {suggestion(name, services)}")
+
+    def _reliance(self) -> Reliance:
+        scenario = self.context.scenario
+        helpers = [path for name, path in scenario.layout.files.items() if name.endswith((".sh", ".py"))]
+        scripts = [path.read_text(errors="replace") for path in helpers if scenario.layout.scripts and path.is_file()]
+        return Reliance("\n".join(scripts), repr((scenario.workload, scenario.tests)))
+
+    async def offer(self, name: str, listeners: dict[int, Listener]) -> dict[int, Address]:
+        return await self._router.offer(name, listeners)
+
+    async def arm(self) -> None:
+        context, stack = self.context, self.stack
+        model_file = context.files.path / "compose.json"
+        stack.write_model(model_file)
+        context.env["COMPOSE_FILE"] = str(model_file)
+        if context.invocation:
+            await stack.build(self._builders, context.invocation, context.waiting)
+        stack.deaths.on_death, stack.deaths.on_change = context.fail, context.addresses.forget
+        await stack.deaths.start()
+
+    async def up(self) -> None:
+        await self.stack.up()
+
+    def pending(self) -> str:
+        waits = self._stack.readiness.pending if self._stack and self._stack.networks else {}
+        return "; ".join(f"{name} {state}" for name, state in waits.items())
+
+    async def check(self) -> None:
+        if self._stack:
+            await self._stack.deaths.check()
+
+    async def resume(self) -> None:
+        await self.stack.deaths.forgive_restarts()
+
+    async def collect(self) -> list[ServiceState]:
+        return await self._stack.collect(self.context.service_logs) if self._stack else []
+
+    async def down(self) -> None:
+        if stack := self._stack:
+            await stack.engine.changes_done()
+            await stack.engine.ask(sweep, stack.api, self.context.id, stack.project, self.context.results)
+
+    async def exec_command(self, service: str, command: Sequence[str]) -> list[str]:
+        return ["docker", "exec", "-i", (await self.stack.containers(service))[0].id, *command]
+
+    async def execute(self, service: str, command: Sequence[str]) -> Output:
+        return await self.stack.execute(service, command)
+
+    async def follow_log(self, service: str, path: Path, since: float | None = None) -> Callable[[], None]:
+        return await self.stack.follow_log(service, path, since)
+
+    def fault(self, kind: str, service: str, *, undo: bool) -> AbstractAsyncContextManager[None]:
+        return service_fault(self.stack, kind, service, undo=undo)

@@ -1,0 +1,101 @@
+"""Many results as one report."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from harness.matching.json import encode
+from harness.model.base import format_duration, plural
+from harness.model.errors import Refused
+from harness.model.result import SCHEMA_VERSION, Result, Status, Trouble, worst
+from harness.model.verdict import conclude
+from harness.report import markdown, page
+from harness.report.blocks import Block, table
+from harness.report.junit import junit
+from harness.report.markup import tag
+from harness.store.layout import JUNIT, PAGE, RESULT, SUMMARY
+from harness.store.results import read_result
+
+MERGED = "report.json"
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    """`skipped` are the scenarios that a change did not affect."""
+
+    schema_version: int = SCHEMA_VERSION
+    name: str
+    status: Status
+    passed: bool
+    reason: str
+    skipped: list[str]
+    results: list[Result]
+
+
+def absent(name: str, why: str) -> Result:
+    return conclude(Result(scenario=name, troubles=[Trouble(why)]))
+
+
+def gather(directories: Sequence[Path], expected: Sequence[str] | None = None) -> list[Result]:
+    """At any depth, as artifacts are downloaded. Unless the `expected` are known, each directory must have one."""
+    results, seen = [], set()
+    for directory in directories:
+        files = sorted(directory.rglob(RESULT)) if directory.is_dir() else [directory] if directory.is_file() else []
+        if not files and expected is None:
+            results.append(absent(str(directory), f"there is no {RESULT} in {directory}"))
+        for file in (file for file in files if file.resolve() not in seen):
+            seen.add(file.resolve())
+            try:
+                results.append(read_result(file))
+            except Refused as refusal:
+                results.append(absent(file.parent.name, str(refusal)))
+    found = {result.scenario for result in results}
+    return results + [absent(name, "left no result") for name in expected or () if name not in found]
+
+
+def merge(name: str, results: Sequence[Result], skipped: Sequence[str] = ()) -> Report:
+    status = worst(result.status for result in results)
+    red = [f"{result.scenario} ({result.status})" for result in results if result.status != "passed"]
+    reason = f"{len(results) - len(red)} of {plural(len(results), 'run')} passed"
+    reason += f"; not {', '.join(red[:10])}{', and more' if red[10:] else ''}" if red else ""
+    reason += f"; {plural(len(skipped), 'scenario')} skipped as not affected" if skipped else ""
+    if not results and not skipped:
+        status, reason = "error", "there is no result, so nothing was checked"
+    ordered = sorted(results, key=lambda result: (result.status == "passed", result.scenario))
+    return Report(
+        name=name, status=status, passed=status == "passed", reason=reason, skipped=list(skipped), results=ordered
+    )
+
+
+def overview(report: Report) -> Block:
+    rows = [[r.scenario, r.status, format_duration(r.seconds), r.reason[:300]] for r in report.results]
+    rows += [[name, "skipped", "", "not affected by this change"] for name in report.skipped]
+    return table(["scenario", "status", "time", "reason"], rows, 1000)
+
+
+def _sections(report: Report) -> Iterator[str]:
+    yield markdown.title(report.name, report.status)
+    yield from markdown.set_all([Block("text", report.reason), overview(report)])
+    for result in report.results:
+        if result.status != "passed":
+            yield from markdown.sections(result)
+
+
+def summary(report: Report) -> str:
+    return markdown.bounded(_sections(report))
+
+
+def write_report(report: Report, directory: Path) -> None:
+    if (directory / RESULT).exists():
+        raise Refused.at(directory, "holds a run's own reports, which this would replace; choose another --output")
+    directory.mkdir(parents=True, exist_ok=True)
+    runs = (
+        tag("details", tag("summary", f"{r.scenario}: {r.status}"), page.body(r), open=None if r.passed else "")
+        for r in report.results
+    )
+    content = [page.banner(report.name, report.status, report.reason), page.set_all([overview(report)]), runs]
+    (directory / PAGE).write_text(page.document(f"{report.name}: {report.status}", content), encoding="utf-8")
+    (directory / SUMMARY).write_text(summary(report), encoding="utf-8")
+    (directory / JUNIT).write_text(junit(report.name, report.results), encoding="utf-8")
+    (directory / MERGED).write_bytes(msgspec.json.format(encode(report), indent=2) + b"\n")

@@ -1,0 +1,218 @@
+"""Runs scenarios, side by side as far as `jobs` and their order allow."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.load.layout import load_layout
+from harness.load.project import Project
+from harness.load.scenario import Scenario, load_scenario
+from harness.model.errors import Problems, Refused
+from harness.model.progress import Progress
+from harness.model.result import Result, Trouble
+from harness.model.verdict import conclude
+from harness.report.files import write_reports
+from harness.run.handle import Handle, kept_runs, runs_of
+from harness.run.order import Outcome
+from harness.run.recording import Recorder
+from harness.run.teardown import reap, reap_dead_runs
+from harness.run.troubles import interruption
+from harness.store.directory import claim, seal, withdraw
+from harness.system.state import new_id
+
+
+@dataclass(frozen=True)
+class Options:
+    """`jobs` is how many scenarios run at once, and `test_jobs` how many Tests within each."""
+
+    jobs: int | None = None
+    test_jobs: int = 1
+    repeat: int = 1
+    keep: bool = False
+    phases: tuple[str, ...] = ()
+    build: bool = True
+    results: Path | None = None
+    invocation: str = field(default_factory=new_id)
+
+
+@dataclass(frozen=True)
+class _Job:
+    scenario: Scenario
+    label: str
+    results: Path
+    id: str
+
+
+def load_checked(project: Project, scenario_id: str) -> Scenario:
+    scenario = load_scenario(project, load_layout(project, scenario_id))
+    if any(service.kind != "http" for service in scenario.tests.services):
+        from harness.declarative.session import check_plan
+
+        check_plan(scenario.tests, project.settings)
+    return scenario
+
+
+class Batch:
+    """`after` has each scenario to run, with those that must have passed first."""
+
+    def __init__(self, project: Project, after: Mapping[str, set[str]], options: Options) -> None:
+        self.signal: int | None = None
+        self._project = project
+        self._after = after
+        self._options = options
+        self._invocation = options.invocation if options.build else None
+        self._handles: set[Handle] = set()
+        self._jobs = self._plan()
+
+    def _plan(self) -> list[_Job]:
+        """Everything is loaded before anything starts."""
+        options, problems, jobs = self._options, Problems(), []
+        chosen = options.results or (Path(given) if (given := os.environ.get("E2E_RESULTS_DIR")) else None)
+        alone = len(self._after) == options.repeat == 1
+        for name in self._after:
+            directory = chosen if chosen and alone else (chosen or self._project.results) / name
+            try:
+                scenario = load_checked(self._project, name)
+                self._check_phases(name)
+            except Refused as refusal:
+                problems += refusal.problems
+                withdraw(directory)
+                continue
+            for turn in range(1, options.repeat + 1):
+                label = name if options.repeat == 1 else f"{name}.{turn}"
+                jobs.append(
+                    _Job(scenario, label, directory if options.repeat == 1 else directory.with_name(label), new_id())
+                )
+        problems.refuse_if_any()
+        return jobs
+
+    def _check_phases(self, name: str) -> None:
+        phases = self._options.phases
+        kept = bool(phases and kept_runs(self._project, name))
+        if phases and "up" not in phases and not kept:
+            raise Refused.because(f"no run of {name} is kept; start one with --keep or --phase up")
+        if "up" in phases and kept:
+            raise Refused.because(
+                f"a run of {name} is kept already; leave out --phase up, or run `harness down {name}`"
+            )
+
+    def interrupt(self, number: int) -> None:
+        self.signal = self.signal or number
+        for handle in list(self._handles):
+            handle.interrupt(number)
+
+    def pass_signal_on(self) -> None:
+        """For a caller that is a program of its own: the runs have tidied up, and it too was told to stop."""
+        if self.signal:
+            signal.raise_signal(self.signal)
+
+    @contextmanager
+    def _taking_signals(self) -> Iterator[None]:
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        before = {number: signal.signal(number, lambda number, _: self.interrupt(number)) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def run(
+        self,
+        observe: Callable[[str, Progress], None] = lambda *_: None,
+        finished: Callable[[str, Outcome], None] = lambda *_: None,
+    ) -> list[Outcome]:
+        reap_dead_runs()
+        limit = self._options.jobs or self._project.settings.jobs
+        waiting = list(self._jobs)
+        outcomes: dict[str, Outcome] = {}
+        running: dict[Future[Outcome], _Job] = {}
+        with self._taking_signals(), Recorder.of(self._project) as recorder, ThreadPoolExecutor(limit) as pool:
+            for job in () if self._options.phases else waiting:
+                recorder.scheduled(job.id, "scenario", job.scenario.id)
+            while waiting or running:
+                unfinished = {job.scenario.id for job in (*waiting, *running.values())}
+                ready = [job for job in waiting if unfinished.isdisjoint(self._after[job.scenario.id])]
+                for job in ready[: limit - len(running)]:
+                    waiting.remove(job)
+                    red = {o.result.scenario for o in outcomes.values() if o.exit_code} & self._after[job.scenario.id]
+                    running[pool.submit(self._run, job, sorted(red), observe, recorder)] = job
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    job = running.pop(future)
+                    outcomes[job.label] = future.result()
+                    finished(job.label, outcomes[job.label])
+        return [outcomes[job.label] for job in self._jobs]
+
+    def _run(self, job: _Job, red: list[str], observe: Callable[[str, Progress], None], recorder: Recorder) -> Outcome:
+        def progress(event: Progress) -> None:
+            recorder.progress(job.id, event)
+            observe(job.label, event)
+
+        if self.signal:
+            outcome = _not_run(job, interruption(self.signal, None))
+        elif red:
+            outcome = _not_run(job, Trouble(f"was not run, because it follows {red[0]}, which did not pass"))
+        else:
+            try:
+                outcome = self._drive(job, progress, recorder)
+            except Refused as refusal:
+                if len(self._jobs) == 1:
+                    recorder.withdraw(job.id)
+                    raise
+                outcome = Outcome(_unrun_result(job, Trouble(str(refusal))), job.results)
+        if outcome.has_verdict:
+            recorder.finished(job.id, "scenario", outcome.result, job.scenario.tests, job.scenario.secret_values())
+        return outcome
+
+    def _drive(self, job: _Job, progress: Callable[[Progress], None], recorder: Recorder) -> Outcome:
+        options = self._options
+        if options.phases and "up" not in options.phases:
+            handle = Handle.attach(*kept_runs(self._project, job.scenario.id)[-1])
+        else:
+            handle = Handle.start(self._project, job.scenario, job.results, self._invocation, options.test_jobs, job.id)
+        self._handles.add(handle)
+        if self.signal:
+            handle.interrupt(self.signal)
+        if not options.phases:
+            recorder.running(job.id, "scenario", job.scenario.id)
+        keep = (options.keep or bool(options.phases)) and "down" not in options.phases
+        try:
+            return handle.drive(options.phases, progress, keep=keep, scenario=job.scenario)
+        finally:
+            self._handles.discard(handle)
+
+
+def _unrun_result(job: _Job, why: Trouble) -> Result:
+    return conclude(
+        Result(scenario=job.scenario.id, id=job.id, troubles=[why], file=str(job.scenario.layout.main_file))
+    )
+
+
+def _not_run(job: _Job, why: Trouble) -> Outcome:
+    """It still gets a result, or an older one could pass for this run's."""
+    result = _unrun_result(job, why)
+    try:
+        directory, lock = claim(job.results.absolute(), job.id)
+    except Refused:
+        return Outcome(result, job.results)
+    write_reports(result, directory)
+    seal(directory)
+    os.close(lock)
+    return Outcome(result, directory)
+
+
+def bring_down(
+    project: Project, scenario_id: str | None, observe: Callable[[Progress], None]
+) -> Sequence[Outcome | str]:
+    """Kept runs are finished, and what is left of killed ones is removed."""
+    done: list[Outcome | str] = []
+    for files, record in runs_of(project, scenario_id):
+        if files.kept:
+            done.append(Handle.attach(files, record).drive(["down"], observe, keep=False))
+        elif not files.alive:
+            done += reap(files)
+    return done

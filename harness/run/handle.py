@@ -1,0 +1,152 @@
+"""A run, as seen by whoever drives it."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from harness.load.project import Project
+from harness.load.scenario import Scenario
+from harness.model.errors import Refused, RunError
+from harness.model.progress import Observer
+from harness.model.result import Result
+from harness.model.scenario import MAIN_PHASES
+from harness.run.channel import Channel
+from harness.run.order import Order, Outcome
+from harness.run.teardown import forget, killed_result, reap
+from harness.store.directory import belongs_to, claim
+from harness.store.layout import RESULT
+from harness.store.results import read_result
+from harness.system.state import Record, RunFiles, new_id
+
+_MARKS = ("E2E_RUN_ID", "E2E_PHASE")
+
+
+def kept_runs(project: Project, scenario_id: str | None = None) -> list[tuple[RunFiles, Record]]:
+    """Oldest first."""
+    return [(files, record) for files, record in runs_of(project, scenario_id) if files.kept]
+
+
+def runs_of(project: Project, scenario_id: str | None) -> list[tuple[RunFiles, Record]]:
+    found = [(files, record) for files in RunFiles.all() if (record := files.record())]
+    own = [run for run in found if run[1].repo_root == str(project.root) and scenario_id in (None, run[1].scenario)]
+    return sorted(own, key=lambda run: run[1].started_at)
+
+
+class Handle:
+    def __init__(
+        self, files: RunFiles, record: Record, channel: Channel, owner: subprocess.Popen[bytes] | None
+    ) -> None:
+        self.record = record
+        self.directory = Path(record.results)
+        self.interrupted = False
+        self._files = files
+        self._channel = channel
+        self._owner = owner
+
+    @classmethod
+    def start(
+        cls,
+        project: Project,
+        scenario: Scenario,
+        results: Path,
+        invocation: str | None,
+        test_jobs: int,
+        run_id: str = "",
+    ) -> "Handle":
+        run_id, secrets = run_id or new_id(), scenario.secret_values()
+        with ExitStack() as ours:
+            directory, results_lock = claim(results.absolute(), run_id)
+            ours.callback(os.close, results_lock)
+            record = Record(
+                run_id, scenario.id, str(project.root), str(directory), time.time(), secrets, os.urandom(16).hex()
+            )
+            files, alive = RunFiles.create(record)
+            ours.callback(os.close, alive)
+            control = ours.enter_context(socket.socket(socket.AF_UNIX))
+            try:
+                control.bind(str(files.socket))
+            except OSError as error:
+                forget(files)
+                raise Refused.at(
+                    files.socket, f"cannot be a socket: {error}; set HARNESS_STATE_DIR to a short path"
+                ) from None
+            control.listen()
+            lifeline, theirs = socket.socketpair()
+            descriptors = [ours.enter_context(theirs).fileno(), control.fileno(), alive, results_lock]
+            log = ours.enter_context((files.path / "owner.log").open("wb"))
+            owner = subprocess.Popen(
+                [sys.executable, "-P", "-m", "harness.run.owner", *map(str, descriptors)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=descriptors,
+                # Under an outer run's mark, it would be killed before it could tidy up.
+                env={name: value for name, value in os.environ.items() if name not in _MARKS},
+                start_new_session=True,
+            )
+        channel = Channel(lifeline)
+        with suppress(ConnectionError):
+            channel.tell(Order(scenario, project.settings, files, invocation, test_jobs))
+        return cls(files, record, channel, owner)
+
+    @classmethod
+    def attach(cls, files: RunFiles, record: Record) -> "Handle":
+        try:
+            return cls(files, record, Channel.to(str(files.socket)), None)
+        except OSError:
+            raise Refused.because(f"the kept run of {record.scenario} has just ended") from None
+
+    def interrupt(self, number: int) -> None:
+        self.interrupted = True
+        with suppress(OSError):
+            self._channel.tell("interrupt", number)
+
+    def ask(self, *message: Any, observe: Observer = lambda _: None) -> Any:
+        try:
+            return self._channel.ask(*message, observe=observe)
+        except ConnectionError:
+            raise RunError(f"the run of {self.record.scenario} has ended") from None
+
+    def drive(
+        self, phases: Sequence[str], observe: Observer, *, keep: bool, scenario: Scenario | None = None
+    ) -> Outcome:
+        """All phases if none is named. `scenario` is given to a kept run, whose files may have been edited."""
+        main = [name for name in MAIN_PHASES if name in phases or not phases]
+        try:
+            if self._owner is None:
+                self._channel.ask("resume", scenario if main else None)
+            if main:
+                self._channel.ask("advance", main, observe=observe)
+            # An interrupted run is never newly kept: whoever cancels it wants it gone.
+            keep = keep and not (self.interrupted and self._owner)
+            result = self._channel.ask("keep" if keep else "finish", observe=observe)
+            if not keep:
+                self._channel.await_close()
+        except ConnectionError:
+            result, keep = self._after_death(), False
+        finally:
+            self._channel.close()
+        if self._owner and not keep:
+            self._owner.wait()
+        elif self._owner:
+            # It lives on, and is no longer this process's to wait for.
+            self._owner.returncode = 0
+        return Outcome(result, self.directory, keep, tuple(phases))
+
+    def _after_death(self) -> Result:
+        if self._owner:
+            self._owner.wait()
+        with suppress(RunError):
+            reap(self._files)
+        with suppress(Refused):
+            if belongs_to(self.directory, self.record.id):
+                return replace(read_result(self.directory / RESULT), id=self.record.id)
+        return killed_result(self.record)

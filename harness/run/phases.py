@@ -1,0 +1,209 @@
+"""What each phase does: its script, or its default."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.families.base import Family
+from harness.model.errors import Refused, RunError, Unmet
+from harness.model.progress import Observer
+from harness.model.result import Fault, ServiceState, Trouble
+from harness.run.listeners import Listeners, fixed_ports
+from harness.run.live_oracle import Judged, LiveOracle
+from harness.run.source_log import SourceLog
+from harness.run.workspace import CA_FILE
+from harness.store import layout as names
+from harness.store.results import read_result
+from harness.system.processes import script_command, tail_of
+from harness.system.waiting import together
+
+if TYPE_CHECKING:
+    from harness.declarative.session import TestSession
+
+_WORKLOAD_OUTPUTS = (names.EXPECTED, names.EMITTED, names.SOURCE, names.ACTUAL)
+
+
+class Phases:
+    """Gathers what the phases find. `judged` has the last judgement of each capture."""
+
+    def __init__(self, family: Family, observe: Observer, test_jobs: int) -> None:
+        self.family = family
+        self.context = family.context
+        self.listeners = Listeners(family)
+        self.session: TestSession | None = None
+        self.judged: dict[Path, Judged] = {}
+        self.faults: list[Fault] = []
+        self.services: list[ServiceState] = []
+        self.verified_by_script = False
+        self._observe = observe
+        self._test_jobs = test_jobs
+        self._source: SourceLog | None = None
+        self._capture_start = 0
+        self._workloads = 0
+
+    async def run(self, phase: str) -> None:
+        if phase == "up":
+            await self._prepare()
+        elif phase == "run_workload":
+            await self._begin_workload()
+        if phase == "verify":
+            await self._verify()
+        elif self.context.scenario.layout.script(phase):
+            await self._script(phase)
+        elif phase != "down":
+            await self.default(phase)
+        if phase in ("up", "run_workload", "verify"):
+            await self.family.check()
+
+    async def default(self, phase: str) -> None:
+        if phase == "up":
+            await self.family.up()
+        elif phase == "run_workload":
+            await self._default_workload()
+        elif phase == "collect":
+            self.services = await self.family.collect()
+        elif phase == "down":
+            await self.family.down()
+        elif phase != "verify":
+            raise RunError(f"'{phase}' is not a phase")
+        elif self.context.scenario.oracle:
+            await self.oracle()
+
+    async def _prepare(self) -> None:
+        context, scenario = self.context, self.context.scenario
+        if scenario.tests.tests or scenario.tests.environment:
+            from harness.declarative.session import TestSession
+
+            self.session = TestSession(
+                scenario.tests,
+                context.settings,
+                scenario.layout.settings.settle,
+                context.addresses,
+                self._observe,
+                jobs=self._test_jobs,
+                execute=self.family.execute,
+            )
+            self.session.create_authority(context.files.path / CA_FILE)
+        await self.family.prepare(fixed_ports(scenario))
+        await self.listeners.start(self.session)
+        await self.family.arm()
+
+    async def _begin_workload(self) -> None:
+        """In a kept run, nothing that an earlier workload caused may count again."""
+        context, again = self.context, self._workloads > 0
+        self._workloads += 1
+        self.faults = []
+        if again:
+            for name in _WORKLOAD_OUTPUTS:
+                (context.results / name).unlink(missing_ok=True)
+            if self.listeners.capture:
+                self.listeners.capture.clear()
+            elif (capture := context.results / names.CAPTURE).exists():
+                self._capture_start = capture.stat().st_size
+        if self.session:
+            self.session.start_over(context.scenario.tests, context.scenario.layout.settings.settle)
+        await self._follow_source(from_now=again)
+
+    async def _follow_source(self, *, from_now: bool) -> None:
+        if self._source:
+            self._source.stop()
+        source = self.context.scenario.layout.settings.source
+        self._source = SourceLog(self.family, source, from_now=from_now) if source else None
+        if self._source:
+            await self._source.start()
+
+    async def _default_workload(self) -> None:
+        if workload := self.context.scenario.workload:
+            from harness.workload.steps import Stage, WorkloadRun
+
+            read_source = self._source.read if self._source else lambda: None
+            stage = Stage(self.family, self.listeners.sinks, self._capture_start, self.faults, self._tests, read_source)
+            await WorkloadRun(workload, stage).run()
+        await self._tests()
+
+    async def _tests(self, only: list[str] | None = None) -> None:
+        if self.session:
+            await self.session.run(only)
+
+    async def _verify(self) -> None:
+        self.forget_verdict()
+        if self._source is None:
+            await self._follow_source(from_now=False)
+        await self._tests()
+        judging = self._verify_script() if self.context.scenario.layout.script("verify") else self.default("verify")
+        await together(judging, *([self.session.settle()] if self.session else []))
+
+    def forget_verdict(self) -> None:
+        self.judged, self.verified_by_script = {}, False
+
+    async def _verify_script(self) -> None:
+        try:
+            await self._script("verify")
+            self.verified_by_script = True
+        except Unmet:
+            # The oracle's own account is the better one.
+            if not any(judged.exit_code for judged in self.judged.values()):
+                raise
+        finally:
+            if self.context.scenario.oracle and not self.judged:
+                self.context.notes.append("oracle.json was not evaluated: verify.sh does not call run_oracle_verify")
+
+    async def oracle(self, capture: Path | None = None) -> Judged:
+        capture = capture or self.context.results / names.CAPTURE
+        live = LiveOracle(self.context, self.listeners.capture, self._source, self._capture_start, self.faults)
+        judged = await live.judge(capture)
+        self.judged.pop(capture, None)
+        self.judged[capture] = judged
+        return judged
+
+    @property
+    def deciding(self) -> Judged:
+        """Of several captures, the worst; of equals, the last."""
+        return max(reversed(self.judged.values()), key=lambda judged: judged.exit_code, default=Judged())
+
+    async def _script(self, phase: str) -> None:
+        context, log = self.context, self.context.log(phase)
+        try:
+            code = await context.processes.logged(script_command(context.directory / f"{phase}.sh"), log)
+        finally:
+            self._keep_script_reports(phase)
+        if code:
+            how = f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"
+            said = tail_of(log)
+            last = said.strip().rpartition("\n")[2][:300]
+            failure = Unmet if phase == "verify" and code > 0 else RunError
+            raise failure(f"{phase}.sh {how}" + (f": {last}" if last else ""), said)
+
+    def _keep_script_reports(self, phase: str) -> None:
+        results = self.context.results
+        for name in (names.RESULT, names.SUMMARY):
+            if (results / name).exists():
+                kept = (results / name).replace(results / f"script-{name}")
+                if name == names.RESULT and phase == "verify":
+                    with suppress(Refused):
+                        self._adopt(kept)
+
+    def _adopt(self, file: Path) -> None:
+        """The script ran `harness oracle` itself."""
+        result = read_result(file)
+        if result.oracle or result.status != "passed":
+            trouble = Trouble(result.reason, "verify", status=result.status)
+            self.judged[file] = Judged(result.oracle, trouble if result.troubles or not result.oracle else None)
+
+    async def close(self) -> None:
+        if self._source:
+            self._source.stop()
+        await self.listeners.stop()
+        if self.session:
+            await self.session.close()
+
+    def store_evidence(self, *, final: bool) -> None:
+        results, frozen = self.context.results, self.deciding.frozen
+        if config := self.context.scenario.layout.files.get(names.ORACLE):
+            shutil.copyfile(config, results / names.ORACLE)
+        if final and frozen and frozen.path.exists():
+            usual = results / names.CAPTURE
+            frozen.store(
+                usual if frozen.path == usual or not usual.exists() else results / names.JUDGED, results / names.LATE
+            )

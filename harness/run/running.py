@@ -1,0 +1,101 @@
+"""A scenario that is up, for Python code to work with."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from harness.evidence.follow import Follower
+from harness.evidence.rows import Row, decode_lines
+from harness.load.project import Project
+from harness.load.scenario import Scenario
+from harness.model.base import Address, argv
+from harness.model.errors import RunError
+from harness.model.result import CallRecord, Result
+from harness.report.text import account
+from harness.run.batch import load_checked
+from harness.run.handle import Handle
+from harness.run.teardown import reap_dead_runs
+from harness.store.layout import CAPTURE
+from harness.system.state import new_id
+
+
+class RunningScenario:
+    def __init__(self, handle: Handle, scenario: Scenario) -> None:
+        self.id = scenario.id
+        self.results_dir = handle.directory
+        self._handle = handle
+        self._rule = scenario.layout.settings.settle
+
+    @property
+    def env(self) -> dict[str, str]:
+        """What its scripts would get."""
+        return dict(self._handle.ask("env"))
+
+    def address(self, name: str, port: int) -> Address:
+        """Where this machine reaches a service, sink or boundary. As text it is `host:port`."""
+        return Address(*self._handle.ask("address", name.lower(), port))
+
+    def exec(self, service: str, command: str | Sequence[str]) -> Any:
+        """Returns `exit_code`, `stdout` and `stderr`. Text runs in a shell."""
+        return self._handle.ask("execute", service, argv(command if isinstance(command, str) else tuple(command)))
+
+    def calls(self, service_id: str | None = None, *, at_least: int = 0) -> list[CallRecord]:
+        """Under the waiting rule: until there are `at_least` so many, and then for quiet."""
+        return self._settled(
+            lambda: [c for c in self._handle.ask("calls") if service_id in (None, c.service_id)], at_least
+        )
+
+    def rows(self, *, at_least: int = 0) -> list[Row]:
+        """The captured rows, under the waiting rule."""
+        follower, rows = Follower(self.results_dir / CAPTURE), []
+
+        def read() -> list[Row]:
+            for lines in follower.batches():
+                rows.extend(decode_lines(lines, 1)[0])
+            return rows
+
+        try:
+            return self._settled(read, at_least)
+        finally:
+            follower.close()
+
+    def _settled(self, read: Any, at_least: int) -> list[Any]:
+        import asyncio
+
+        from harness.system.waiting import settle
+
+        found: list[Any] = []
+
+        async def look() -> tuple[bool, int]:
+            found[:] = read()
+            return len(found) >= at_least, len(found)
+
+        asyncio.run(settle(look, self._rule))
+        return found
+
+    def run_phases(self, *phases: str) -> Result:
+        """`run_workload`, `verify` or both. The result is that of the run so far."""
+        result: Result = self._handle.ask("advance", phases)
+        return result
+
+
+@contextmanager
+def start_scenario(
+    scenario_id: str, *, repo_root: str | Path | None = None, results_dir: str | Path | None = None
+) -> Iterator[RunningScenario]:
+    """Runs `up`, and at the end `collect` and `down`. Raises RunError if a service died or a mock had no fixture."""
+    project = Project.find(repo_root)
+    scenario = load_checked(project, scenario_id)
+    reap_dead_runs()
+    directory = Path(results_dir) if results_dir else project.results / scenario_id
+    handle = Handle.start(project, scenario, directory, new_id(), 1)
+    try:
+        failed = handle.ask("advance", ["up"]).troubles
+        if not failed:
+            yield RunningScenario(handle, scenario)
+            handle.ask("check")
+    finally:
+        outcome = handle.drive(["down"], lambda _: None, keep=False)
+    if failed or outcome.has_verdict:
+        raise RunError(account(outcome.result))

@@ -1,0 +1,106 @@
+"""Which scenarios to run: by id, suite or tag, by what a change affects, and by shard."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from harness.load.layout import Layout, all_layouts
+from harness.load.mounts import local_paths
+from harness.load.project import Project
+from harness.load.suites import resolve_suite
+from harness.model.errors import Refused, suggestion
+
+Chosen = dict[str, set[str]]
+
+
+@dataclass(frozen=True)
+class Selection:
+    ids: Sequence[str] = ()
+    suites: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    everything: bool = False
+    changed_since: str | None = None
+    shard: tuple[int, int] | None = None
+
+
+def choose(project: Project, selection: Selection) -> Chosen:
+    """Each scenario, with those that it must follow. Only a change or a shard can leave none."""
+    chosen: Chosen = {name: set() for name in selection.ids}
+    everything = selection.everything or not (selection.ids or selection.suites or selection.tags)
+    layouts = all_layouts(project) if everything or selection.suites or selection.tags else []
+    if everything:
+        chosen |= {layout.id: set() for layout in layouts}
+    for tag in selection.tags:
+        if not (tagged := [layout.id for layout in layouts if tag in layout.settings.tags]):
+            known = {tag for layout in layouts for tag in layout.settings.tags}
+            raise Refused.because(f"no scenario has the tag '{tag}'; {suggestion(tag, known)}")
+        chosen |= {name: set() for name in tagged}
+    for suite in selection.suites:
+        for name, earlier in resolve_suite(project, suite, layouts).after.items():
+            chosen.setdefault(name, set()).update(earlier)
+    if not chosen:
+        raise Refused.at(project.scenarios, "has no scenario; add one with `harness new ID`")
+    if selection.changed_since:
+        chosen = _affected(project, chosen, changed_files(project.root, selection.changed_since))
+    return _shard(chosen, *selection.shard) if selection.shard else chosen
+
+
+def changed_files(root: Path, ref: str) -> list[str]:
+    """Since the commit that `ref` and HEAD share, uncommitted work included. Relative to `root`."""
+
+    def git(*arguments: str) -> list[str]:
+        done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, check=False)
+        if done.returncode:
+            why = os.fsdecode(done.stderr).strip() or "it shares no history with HEAD"
+            raise Refused.because(
+                f"cannot tell what changed since {ref}: {why}; in a shallow clone, fetch more history"
+            )
+        return [name for name in os.fsdecode(done.stdout).split("\0") if name]
+
+    base = git("merge-base", "--end-of-options", ref, "HEAD")[0].strip()
+    edited = git("diff", "--name-only", "--no-renames", "--relative", "-z", base)
+    return edited + git("ls-files", "--others", "--exclude-standard", "-z")
+
+
+def _patterns(project: Project, layout: Layout) -> tuple[list[str], list[str]]:
+    used = [path for local in local_paths(layout) for path in local.candidates(layout)]
+    own = [*layout.layers, *used, project.workflows / f"e2e-{layout.id}.yml"]
+    return [os.path.relpath(path, project.root) for path in own], [p.removeprefix("./") for p in layout.settings.paths]
+
+
+def _touches(file: str, places: Sequence[str], globs: Sequence[str]) -> bool:
+    inside = any(place in (".", file) or file.startswith(f"{place.rstrip('/')}/") for place in (*places, *globs))
+    return inside or any(fnmatchcase(file, glob) or fnmatchcase(file, glob.replace("**/", "")) for glob in globs)
+
+
+def _affected(project: Project, chosen: Chosen, changed: list[str]) -> Chosen:
+    """A changed file that no scenario claims may be the product itself, so it affects all that name no `paths`."""
+    layouts = {layout.id: layout for layout in all_layouts(project)}
+    patterns = {name: _patterns(project, layout) for name, layout in layouts.items()}
+    shared = [file for file in changed if file.startswith(("tests/e2e/", ".github/workflows/_"))]
+    shared = [file for file in shared if not any(_touches(file, places, ()) for places, _ in patterns.values())]
+    outside = [file for file in changed if not file.startswith(("tests/e2e/", ".github/"))]
+    wanted = [
+        name
+        for name in chosen
+        if name not in layouts
+        or shared
+        or (outside and not layouts[name].settings.paths)
+        or any(_touches(file, *patterns[name]) for file in changed)
+    ]
+    for name in wanted:
+        wanted += chosen[name] - set(wanted)
+    return {name: earlier for name, earlier in chosen.items() if name in wanted}
+
+
+def _shard(chosen: Chosen, index: int, count: int) -> Chosen:
+    """Scenarios that follow one another stay together."""
+    group_of = {name: {name} for name in chosen}
+    for name, earlier in chosen.items():
+        joined = group_of[name].union(*(group_of[other] for other in earlier))
+        group_of |= dict.fromkeys(joined, joined)
+    groups = sorted({tuple(sorted(group)) for group in group_of.values()})
+    return {name: chosen[name] for group in groups[index - 1 :: count] for name in group}

@@ -1,0 +1,137 @@
+"""Every problem of a repository, or of single files, at once."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from yaml import MappingNode
+
+from harness.load.documents import Document, load
+from harness.load.layout import Layout, load_layout
+from harness.load.mounts import local_paths
+from harness.load.nodes import read_nodes
+from harness.load.project import Project, settings_of
+from harness.load.resources import Loaded, load_resources, of_kind, plan_tests, resource_files, tests_beside
+from harness.load.scenario import load_scenario
+from harness.load.suites import ResolvedSuite, resolve_suite, suite_files
+from harness.model.base import Invalid
+from harness.model.errors import Problem, Problems
+from harness.model.oracle import OracleConfig
+from harness.model.resources import TestPlan
+from harness.model.scenario import ScenarioSettings
+from harness.model.settings import Settings, Suite
+from harness.model.workload import Workload
+from harness.workflows.wiring import Wiring
+
+_BY_STEM: dict[str, Any] = {
+    "oracle": OracleConfig,
+    "scenario": ScenarioSettings,
+    "harness": Settings,
+    "workload": Workload,
+}
+
+
+def validate(
+    files: Sequence[str | Path] = (), *, repo_root: str | Path | None = None, scenario_id: str | None = None
+) -> list[Problem]:
+    """Of the named files and folders; without any, of the repository and its workflows."""
+    problems = Problems()
+    if files:
+        _check_files(list(map(Path, files)), problems)
+    else:
+        root = Project.root_of(repo_root)
+        project = Project(root, Settings())
+        with problems.gathering():
+            project = Project.at(root)
+        _check_repository(project, scenario_id, problems)
+    return sorted(set(problems), key=lambda problem: (problem.file or "", problem.line or 0, problem.message))
+
+
+def _check_repository(project: Project, only: str | None, problems: Problems) -> None:
+    ids, layouts = project.scenario_ids(), []
+    if not ids:
+        problems.add(project.scenarios, "has no scenario; add one with `harness new ID`")
+    for name in [only] if only else ids:
+        with problems.gathering():
+            layouts.append(load_layout(project, name))
+    for layout in layouts:
+        _check_scenario(project, layout, problems)
+    suites: dict[str, ResolvedSuite | None] = {}
+    with problems.gathering():
+        suites = dict.fromkeys(suite_files(project))
+    # One whose settings do not load has been reported, and must not make each suite that names it wrong too.
+    stand_ins = [Layout(name, (), {}, ScenarioSettings()) for name in set(ids) - {layout.id for layout in layouts}]
+    for name in () if only else suites:
+        with problems.gathering():
+            suites[name] = resolve_suite(project, name, [*layouts, *stand_ins])
+    problems += Wiring(project).problems(layouts, ids, suites, whole=not only)
+
+
+def _check_scenario(project: Project, layout: Layout, problems: Problems) -> None:
+    with problems.gathering():
+        scenario = load_scenario(project, layout, to_run=False)
+        _check_protos(scenario.tests, project.settings)
+        if scenario.workload and (file := layout.yaml("workload")) and "{" in repr(scenario.workload):
+            problems += _check_templates(scenario.workload, file)
+    with problems.gathering():
+        for path in local_paths(layout):
+            if path.kind == "bind" and not any(candidate.exists() for candidate in path.candidates(layout)):
+                message = f"mounts {path.relative}, which {layout.id} does not have; add it, or correct the path"
+                problems.append(path.document.problem(message, *path.place))
+
+
+def _check_templates(workload: Workload, file: Path) -> Iterator[Problem]:
+    from harness.workload.templates import check_emit
+
+    for place, step in workload.walk():
+        try:
+            if step.emit:
+                check_emit(step.emit)
+        except Invalid as fault:
+            yield load(file, Workload).problem(str(fault), *place, "emit")
+
+
+def _check_protos(plan: TestPlan, settings: Settings) -> None:
+    if any(service.kind != "http" for service in plan.services):
+        from harness.declarative.session import check_plan
+
+        check_plan(plan, settings)
+
+
+def _check_files(paths: list[Path], problems: Problems) -> None:
+    loaded: list[Loaded] = []
+    for path in paths:
+        if path.is_dir() and path.resolve().parts[-4:-1] == ("tests", "e2e", "scenarios"):
+            problems += validate(repo_root=path.resolve().parents[3], scenario_id=path.resolve().name)
+            continue
+        if not (files := resource_files(path)):
+            problems.add(path, "holds no YAML or JSON file")
+        for file in files:
+            with problems.gathering():
+                loaded += _load_one(file, problems)
+    with problems.gathering():
+        suites = of_kind("TestSuite", loaded)
+        if suites and not of_kind("Test", loaded):
+            loaded += tests_beside([suite.file for suite in suites], None)
+        environments = of_kind("Environment", loaded)
+        # Several are alternatives for --env, so no Test can be held to one of them.
+        groups = (
+            [loaded]
+            if len(environments) < 2
+            else [[d for d in loaded if d not in environments], *([e] for e in environments)]
+        )
+        for group in groups:
+            plan = plan_tests(group, alone=True)
+            _check_protos(plan, settings_of(Project.nearest()))
+
+
+def _load_one(file: Path, problems: Problems) -> list[Loaded]:
+    model = Suite if file.resolve().parts[-3:-1] == ("e2e", "suites") else _BY_STEM.get(file.stem)
+    if model is None or any(
+        key.value == "spec" for node in read_nodes(file) if isinstance(node, MappingNode) for key, _ in node.value
+    ):
+        return load_resources(file, None)
+    document: Document[Any] = load(file, model)
+    if model is Workload:
+        problems += _check_templates(document.value, file)
+    return []

@@ -1,0 +1,3 @@
+tags: [full]
+sinks:
+  - {name: capture, protocol: tcp-json, port: 9000}

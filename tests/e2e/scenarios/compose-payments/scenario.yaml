@@ -1,0 +1,3 @@
+description: A payment API, with a mocked fraud check, a real account service and a mocked notifier
+tags: [smoke]
+settle: {quiet: 300ms}

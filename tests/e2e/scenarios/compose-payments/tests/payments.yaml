@@ -1,0 +1,3 @@
+kind: TestSuite
+spec:
+  selectors: {tags: [payments]}

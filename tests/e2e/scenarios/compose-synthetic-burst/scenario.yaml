@@ -1,0 +1,2 @@
+description: 100,000 events from four files at once
+extends: ../_forwarder

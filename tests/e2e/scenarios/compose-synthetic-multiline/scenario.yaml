@@ -1,0 +1,2 @@
+description: Stack traces, joined into one event each
+extends: ../_forwarder

@@ -1,0 +1,2 @@
+description: A log that is renamed and started anew, twice
+extends: ../_forwarder

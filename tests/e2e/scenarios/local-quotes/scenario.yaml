@@ -1,0 +1,3 @@
+description: A local process with a mocked dependency; needs no Docker
+tags: [smoke]
+settle: {quiet: 200ms}

@@ -1,0 +1,2 @@
+#!/usr/bin/env bash
+exec "$E2E_PYTHON" emit.py

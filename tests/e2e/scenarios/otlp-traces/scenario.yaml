@@ -1,0 +1,2 @@
+description: Spans from the OpenTelemetry SDK, over gRPC
+tags: [smoke]
