@@ -3,10 +3,11 @@
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# from_conda_forge PROGRAM DESTINATION, for programs that are one static file.
-from_conda_forge() {
-  micromamba create -q -y -p "$scratch/env-$1" -c conda-forge "$1" >/dev/null
-  install -m 755 "$scratch/env-$1/bin/$1" "$2"
+conda=$(command -v micromamba || command -v conda || true)
+
+# conda_forge DIRECTORY PACKAGE...
+conda_forge() {
+  "$conda" create -q -y -p "$1" --override-channels -c conda-forge "${@:2}" >/dev/null
 }
 
 from_debian() {

@@ -15,8 +15,9 @@ install_compose() {
     return 1
   fi
   echo "Installing Docker Compose as $plugin"
-  if command -v micromamba >/dev/null; then
-    from_conda_forge docker-compose "$scratch/docker-compose"
+  if [ -n "$conda" ]; then
+    conda_forge "$scratch/env" docker-compose
+    cp "$scratch/env/bin/docker-compose" "$scratch"
   else
     curl -fsSL -o "$scratch/docker-compose" \
       "https://github.com/docker/compose/releases/download/v2.38.2/docker-compose-$(uname -s | tr '[:upper:]' '[:lower:]')-$(uname -m)"

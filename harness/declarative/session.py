@@ -178,7 +178,9 @@ class TestSession:
             for chosen in [set(names)]
         ]
         unused = [name for table in self._around.fixture_tables for name in table.unused()]
-        if len(unused) > 50:
+        if not tests:
+            unused = []
+        elif len(unused) > 50:
             unused[50:] = [f"and {len(unused) - 50} more"]
         troubles = [*result.troubles, *self._troubles, *self.journal_troubles(masker)]
         return replace(result, tests=tests, suites=suites, unused_fixtures=unused, troubles=troubles)

@@ -25,8 +25,17 @@ MODELS: dict[str, Any] = {
 }
 
 
+def _allow_text_times(part: Any) -> None:
+    if isinstance(part, dict) and part.get("format") == "time-span":
+        part["type"] = ["string", "number"]
+        del part["format"]
+    for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
+        _allow_text_times(inner)
+
+
 def schema_text(model: Any) -> str:
     schema = msgspec.json.schema(model)
+    _allow_text_times(schema)
     for definition in schema["$defs"].values():
         definition.get("properties", {}).pop("installed", None)
     return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=1) + "\n"

@@ -23,7 +23,7 @@ Duration = Annotated[
     Meta(
         description="A time such as 500ms, 30s or 1m30s. A bare number is seconds.",
         extra={"duration": True},
-        extra_json_schema={"type": ["string", "number"]},
+        extra_json_schema={"format": "time-span"},
     ),
 ]
 Text = Annotated[str, Meta(min_length=1)]

@@ -1,5 +1,6 @@
 """A run's sinks and boundaries."""
 
+import re
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
@@ -18,8 +19,10 @@ if TYPE_CHECKING:
 
 
 def fixed_ports(scenario: Scenario) -> list[str]:
-    """What its boundaries need of this machine itself."""
-    return [f"host port {s.offered_at.port}" for s in scenario.tests.services if s.offered_at.is_literal]
+    """Ports of this machine that its files name. Two runs on one would reach each other's processes."""
+    ports = {str(service.offered_at.port) for service in scenario.tests.services if service.offered_at.is_literal}
+    ports.update(re.findall(r"(?:localhost|127\.0\.0\.1|\[::1\]):(\d+)", repr((scenario.tests, scenario.workload))))
+    return [f"host port {port}" for port in ports]
 
 
 class Listeners:

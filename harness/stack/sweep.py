@@ -1,6 +1,7 @@
 """Removes all of a run from the engine, by label, and checks that it is gone."""
 
 import os
+import re
 import tarfile
 import tempfile
 import time
@@ -16,6 +17,7 @@ from harness.model.errors import RunError
 from harness.stack.engine import PROJECT_LABEL, RUN_LABEL, EngineRefusal, in_thread, run_labels
 
 _PATIENCE_SECONDS = 20
+_BUILD_STEP = re.compile(rb" ---> Running in ([0-9a-f]{12})\n")
 
 
 class Leftover(NamedTuple):
@@ -43,6 +45,15 @@ def volumes(api: Any, label: str) -> Iterator[Leftover]:
         yield Leftover(f"volume {found['Name']}", found["Labels"], partial(api.remove_volume, found["Name"]))
 
 
+def build_steps(api: Any, log: Path) -> Iterator[Leftover]:
+    """The classic builder keeps the container of a step that failed, and it has no label."""
+    with suppress(FileNotFoundError), log.open("rb") as lines:
+        steps = [found[1].decode() for line in lines if (found := _BUILD_STEP.fullmatch(line))]
+        for step in steps[-1:]:
+            for found_step in api.containers(all=True, filters={"id": step}):
+                yield Leftover(f"container {step}", {}, partial(api.remove_container, found_step["Id"], force=True))
+
+
 def labelled(api: Any, label: str) -> list[Leftover]:
     return [*containers(api, label), *networks(api, label), *volumes(api, label)]
 
@@ -59,6 +70,9 @@ def sweep(api: Any, run_id: str, project: str | None, results: Path | None = Non
     """Returns what it removed."""
     labels = [f"{RUN_LABEL}={run_id}"] + ([f"{PROJECT_LABEL}={project}"] if project else [])
     removed: dict[str, Leftover] = {}
+    for step in build_steps(api, results / "logs/up.log") if results else ():
+        with suppress(APIError):
+            step.remove()
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         seen, refusals = [], []

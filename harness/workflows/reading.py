@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from harness.load.documents import Document, load_plain
 from harness.model.errors import Problem, Refused
 
-LOCAL = "./.github/workflows/"
 _BY_HAND = ("workflow_call", "workflow_dispatch")
 
 
@@ -61,8 +60,8 @@ class Workflow:
 
     @cached_property
     def calls(self) -> list[Call]:
-        local = ((name, job) for name, job in self.jobs.items() if str(job.get("uses")).startswith("./"))
-        return [Call(name, job["uses"].removeprefix(LOCAL), job) for name, job in local]
+        local = ((name, job) for name, job in self.jobs.items() if str(job.get("uses")).startswith(("./", "$/")))
+        return [Call(name, job["uses"][2:].removeprefix(".github/workflows/"), job) for name, job in local]
 
     def accepted(self, section: str) -> dict[str, Any]:
         """Its `inputs` or `secrets` as a called workflow."""

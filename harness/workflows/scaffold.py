@@ -70,9 +70,7 @@ def _settings(root: Path, notes: list[str]) -> str:
     except Refused:
         requirement = "git+https://example.com/scenario-harness@v1"
     if requirement.startswith(("file:", "git+file:")) or "example.com" in requirement:
-        notes.append(
-            f"CI cannot install from {requirement}; set github.install in harness.yaml"
-        )
+        notes.append(f"CI cannot install from {requirement}; set github.install in harness.yaml")
     scripts = "\n".join(path.read_text(errors="replace") for path in (root / E2E).rglob("*.sh") if path.is_file())
     fixed = _FIXED_PROJECT.search(scripts)
     project = f'# The scripts name their Compose project.\nproject_name: "{fixed[1]}{{id}}"\n' if fixed else ""

@@ -51,10 +51,10 @@ async def run_emit(family: Family, ledger: Ledger, emit: Emit) -> None:
     async with _open(family, emit.to) as send:
         sent, began = 0, time.monotonic()
         while sent < emit.count:
-            due = min(emit.count, int((time.monotonic() - began) * emit.rate) + 1) if emit.rate else emit.count
+            due = min(emit.count, int((time.monotonic() - began) * emit.rate)) if emit.rate else emit.count
             if count := min(due - sent, largest):
                 await send(ledger.take(emit, count, message_as=message_as))
                 sent += count
-            ahead = began + sent / emit.rate - time.monotonic() if emit.rate and sent >= due else None
+            ahead = began + (sent + 1) / emit.rate - time.monotonic() if emit.rate and sent >= due else None
             # Even with no pause, the sinks share this loop and need their turn.
             await asyncio.sleep(0 if ahead is None or sent == emit.count else max(ahead, _SHORTEST_PAUSE))

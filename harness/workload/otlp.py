@@ -34,7 +34,7 @@ def _fill(target: Any, value: Any) -> None:
     elif isinstance(value, list):
         target.array_value.SetInParent()
         for item in value:
-            _fill(target.array_value.values.add().value, item)
+            _fill(target.array_value.values.add(), item)
     elif value is not None:
         target.string_value = str(value)
 

@@ -1,0 +1,48 @@
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
+PYTHON ?= python3
+
+.PHONY: demo test lint bench soak schemas docker tools
+
+demo: .venv/installed docker
+	@if docker version >/dev/null 2>&1; then \
+		tests/e2e/run-scenario.sh compose-nginx; \
+	else \
+		echo "No Docker engine answers, so this runs a scenario that needs none."; \
+		tests/e2e/run-scenario.sh local-quotes; \
+	fi
+
+test: .venv/installed docker tools
+	.venv/bin/pytest -n 3 $(ARGS)
+
+lint: .venv/installed tools
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check --quiet .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+	find .ci/run scripts harness tests bench -type f \( -name '*.sh' -o -name run \) -not -path '*/results/*' -print0 \
+		| xargs -0 .venv/bin/shellcheck --external-sources --exclude=SC1091
+	.venv/bin/harness validate
+	.venv/bin/harness workflows --check
+	.tools/bin/actionlint
+	.venv/bin/zizmor --offline --quiet .
+
+bench: .venv/installed docker
+	@bash scripts/setup-bench.sh
+	.venv/bin/python -m bench $(ARGS)
+
+soak: .venv/installed docker
+	.venv/bin/pytest -s tests/soak
+
+schemas: .venv/installed
+	.venv/bin/python -m harness.load.schemas schemas
+
+docker:
+	@bash scripts/setup-docker.sh
+
+tools:
+	@bash scripts/setup-tools.sh
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
