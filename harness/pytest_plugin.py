@@ -36,7 +36,8 @@ class ScenarioDirectory(pytest.Dir):  # type: ignore[misc]
         from harness.load.project import Project
         from harness.model.errors import Refused
 
-        item = ScenarioItem.from_parent(self, name=self.path.name)
+        # pytest takes no :: after a directory, and an id must work as an argument.
+        item = ScenarioItem.from_parent(self, name=self.path.name, nodeid=self.nodeid)
         try:
             tags = load_layout(Project.at(self.path.parents[3]), self.path.name).settings.tags
         except Refused:

@@ -1,6 +1,5 @@
 """Verdicts and data go to stdout; progress and refusals to stderr."""
 
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from harness.model.errors import Problem, Refused, RunError
 from harness.model.result import EXIT_CODES, EXIT_REFUSED, Result
 from harness.report import actions, markdown, text
 from harness.report.columns import printable
+from harness.system.paths import shown
 
 COLOURS = {"passed": "green", "failed": "red", "error": "yellow"}
 
@@ -25,11 +25,6 @@ def say(message: str, *, err: bool = False) -> None:
 def print_json(data: Any) -> None:
     # Only a string can hold ##[, and the Actions runner would obey it there too.
     click.echo(msgspec.json.format(encode(data), indent=2).replace(b"##[", b"#\\u0023["))
-
-
-def shown(path: Path | str) -> str:
-    relative = os.path.relpath(path)
-    return str(path) if relative.startswith("..") else relative
 
 
 def print_problems(problems: Sequence[Problem], title: str, *, err: bool) -> None:

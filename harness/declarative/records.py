@@ -9,6 +9,7 @@ from harness.model.resources import Resource
 from harness.model.result import CallRecord, State, StepRecord, TestExecution, TestSuiteExecution, worst
 from harness.protocols.journal import Call, Observed
 from harness.store.redaction import Redactor, as_data
+from harness.system.paths import shown
 
 MAX_CALLS_SHOWN = 100
 MAX_FIELD_BYTES = 16 << 10
@@ -40,7 +41,7 @@ def test_execution(trial: Trial, calls: Sequence[Call], redactor: Redactor) -> T
         id=trial.id,
         test_name=trial.test.name,
         status=state_of(trial),
-        file=trial.test.file,
+        file=shown(trial.test.file),
         line=trial.test.line,
         started_at=trial.started_at,
         finished_at=trial.finished_at,

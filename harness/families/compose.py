@@ -1,5 +1,6 @@
 """The compose family; also otlp, which may have a Compose file."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -13,7 +14,7 @@ from harness.model.errors import RunError, suggestion
 from harness.model.result import ServiceState
 from harness.routing.base import Router
 from harness.stack.compose import Compose
-from harness.stack.engine import Engine, connect, run_labels
+from harness.stack.engine import Engine, connect, in_thread, run_labels
 from harness.stack.faults import service_fault
 from harness.stack.isolate import Isolation, Model, Reliance, tag_builds
 from harness.stack.stack import Stack
@@ -38,9 +39,10 @@ class ComposeFamily(Family):
     async def prepare(self, turns: list[str]) -> None:
         context, layout = self.context, self.context.scenario.layout
         project = context.env["COMPOSE_PROJECT_NAME"]
+        connecting = in_thread(connect)
         compose = Compose(context.processes, context.log("up"))
         model, active = await compose.resolve([context.directory / file.name for file in layout.compose_files])
-        engine = Engine(connect())
+        engine = Engine(await asyncio.wrap_future(connecting))
         if not layout.scripts:
             model["services"] = {name: model["services"][name] for name in active}
         self._check_names(model["services"])

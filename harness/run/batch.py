@@ -23,6 +23,7 @@ from harness.run.recording import Recorder
 from harness.run.teardown import reap, reap_dead_runs
 from harness.run.troubles import interruption
 from harness.store.directory import claim, seal, withdraw
+from harness.system.paths import shown
 from harness.system.state import new_id
 
 
@@ -188,7 +189,7 @@ class Batch:
 
 def _unrun_result(job: _Job, why: Trouble) -> Result:
     return conclude(
-        Result(scenario=job.scenario.id, id=job.id, troubles=[why], file=str(job.scenario.layout.main_file))
+        Result(scenario=job.scenario.id, id=job.id, troubles=[why], file=shown(job.scenario.layout.main_file))
     )
 
 

@@ -28,6 +28,7 @@ from harness.run.workspace import merge_layers, scenario_directory, script_varia
 from harness.store.directory import note_additions, own_files, seal
 from harness.store.masking import Masker
 from harness.system.addresses import Addresses
+from harness.system.paths import shown
 from harness.system.processes import Processes, tail_of
 
 _TIDYING_SECONDS = 120.0
@@ -241,7 +242,7 @@ class Run:
             faults=phases.faults,
             services=phases.services,
             notes=list(dict.fromkeys(self.context.notes)),
-            file=str(main_file),
+            file=shown(main_file),
             seconds=round(time.time() - self._record.started_at, 3),
         )
         return conclude(self.masker.within(result))

@@ -57,7 +57,7 @@ class Owner:
         self._run = Run(order, self._observe)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self._abandon, number)
-        await asyncio.start_unix_server(self._serve, sock=control)
+        self._control = await asyncio.start_unix_server(self._serve, sock=control)
         await self._serve(reader, writer)
         if not self._kept:
             self._abandon(signal.SIGHUP)

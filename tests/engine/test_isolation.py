@@ -147,7 +147,18 @@ def test_a_user_who_is_not_root(repo):
         for path in (repo.state, *repo.state.rglob("*")):
             os.chown(path, 65534, 65534)
         group = os.stat("/var/run/docker.sock").st_gid
-        program = ["setpriv", "--reuid=65534", "--regid=65534", f"--groups={group}", "env", f"HOME={home}", *HARNESS]
+        # It may read, since Python may be under root's home. It may not write or bind as root does.
+        reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+        program = [
+            "setpriv",
+            *reading,
+            "--reuid=65534",
+            "--regid=65534",
+            f"--groups={group}",
+            "env",
+            f"HOME={home}",
+            *HARNESS,
+        ]
         repo.root = root
     for _ in range(2):
         repo.run("run", "s", program=program).expect(0)

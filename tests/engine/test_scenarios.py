@@ -41,7 +41,8 @@ def test_a_workload_that_skips_an_event_says_never_emitted(repo):
 
 def test_events_lost_in_a_fault_are_placed_in_it(repo):
     directory = repo.copy("compose-synthetic-restart", "_forwarder")
-    edit(directory / "rsyslog.conf", 'tag="app"', 'tag="app" freshStartTail="on"')
+    edit(directory / "rsyslog.conf", 'app*.log"', 'app.log" freshStartTail="on"')
+    edit(directory / "compose.yaml", "    volumes:", "    tmpfs: [/tmp]\n    volumes:")
     edit(directory / "scenario.yaml", "tags:", "settle: {deadline: 3s}\ntags:")
     edit(directory.parent / "compose-synthetic-restart/workload.yaml", "  - wait: {rows: 100}\n", "")
     repo.run("run", "compose-synthetic-restart").expect(1)

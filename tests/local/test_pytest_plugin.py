@@ -14,7 +14,7 @@ def test_scenarios_are_items(repo):
     repo.run(where, "-n", 2, program=PYTEST).expect(1, "2 failed, 1 passed", "it is wrong", "unknown key 'typo'")
     repo.run(where, "-m", "smoke", program=PYTEST).expect(0, "1 passed, 2 deselected")
     repo.run(where, "-k", "good", program=PYTEST).expect(0, "1 passed, 2 deselected")
-    repo.run(f"{where}/good::good", program=PYTEST).expect(0, "1 passed")
+    repo.run(f"{where}/good", program=PYTEST).expect(0, "1 passed")
 
 
 def test_an_unrelated_run_is_unchanged_and_loads_nothing(repo):
