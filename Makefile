@@ -1,9 +1,9 @@
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 PYTHON ?= python3
 
-.PHONY: demo test lint bench soak schemas docker tools
+.PHONY: demo test lint bench soak schemas docker tools environment
 
-demo: .venv/installed docker
+demo: environment docker
 	@if docker version >/dev/null 2>&1; then \
 		tests/e2e/run-scenario.sh compose-nginx; \
 	else \
@@ -11,10 +11,10 @@ demo: .venv/installed docker
 		tests/e2e/run-scenario.sh local-quotes; \
 	fi
 
-test: .venv/installed docker tools
+test: environment docker tools
 	.venv/bin/pytest -n 3 $(ARGS)
 
-lint: .venv/installed tools
+lint: environment tools
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check --quiet .
 	.venv/bin/mypy
@@ -26,15 +26,19 @@ lint: .venv/installed tools
 	.tools/bin/actionlint
 	.venv/bin/zizmor --offline --quiet .
 
-bench: .venv/installed docker
+bench: environment docker
 	@bash scripts/setup-bench.sh
 	.venv/bin/python -m bench $(ARGS)
 
-soak: .venv/installed docker
+soak: environment docker
 	.venv/bin/pytest -s tests/soak
 
-schemas: .venv/installed
+schemas: environment
 	.venv/bin/python -m harness.load.schemas schemas
+
+# Compiled as installing a wheel would, which matters where Python is told to write no bytecode.
+environment: .venv/installed
+	@.venv/bin/python -m compileall -q -x templates harness
 
 docker:
 	@bash scripts/setup-docker.sh

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -156,3 +157,8 @@ class Repo:
 def finish(process):
     out, err = process.communicate(timeout=180)
     return Ran(process.returncode, out, err)
+
+
+def doc_blocks(page):
+    """Each fenced block: its language, the file that its first line names, and the rest."""
+    return re.findall(r"(?ms)^```(\w+)\n(?:# ([\w./-]+)\n)?(.*?)^```", (ROOT / page).read_text())

@@ -1,5 +1,6 @@
 """The `harness` command. Each command imports what it needs only when it runs."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 import click
 
 from harness.cli import declarative, history, oracle, repository, scenarios
+from harness.system.warmup import collect_less_often
 
 
 class _Harness(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        collect_less_often()
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -24,6 +27,9 @@ class _Harness(click.Group):
             from harness.cli.output import give_up
 
             sys.exit(give_up(error))
+        finally:
+            # Or the interpreter would walk every object once more as it exits.
+            gc.freeze()
 
 
 @click.group(cls=_Harness, context_settings={"help_option_names": ["-h", "--help"]})

@@ -45,11 +45,11 @@ class PerProtocol(Model, frozen=True, kw_only=True):
 
     @property
     def protocol(self) -> str:
-        return next(iter(self._parts()))
+        return "http" if getattr(self, "http", None) else next(iter(self._parts()))
 
     @property
     def part(self) -> Any:
-        return next(iter(self._parts().values()))
+        return self.installed.get(self.protocol) or getattr(self, self.protocol)
 
 
 class When(PerProtocol, frozen=True):

@@ -143,7 +143,8 @@ class TestExecution(Struct, frozen=True):
 
     @property
     def cause(self) -> str:
-        return self.error or "; ".join(deviation.message for deviation in self.deviations[:3])
+        more = f" (and {len(self.deviations) - 1} more)" if self.deviations[1:] else ""
+        return self.error or (self.deviations[0].message + more if self.deviations else "")
 
 
 class TestSuiteExecution(Struct, frozen=True):

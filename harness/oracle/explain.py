@@ -38,7 +38,7 @@ def _success(sink: Judgement, source: Judgement | None) -> str:
     counts = sink.counts
     if not counts["expected"]:
         return "no events were expected, and none arrived"
-    tolerated = ", ".join(f"{counts[kind]} {kind}" for kind in KINDS if counts[kind])
+    tolerated = ", ".join(plural(counts[k], k) if k == "duplicate" else f"{counts[k]} {k}" for k in KINDS if counts[k])
     events = plural(counts["expected"], "event")
     if tolerated:
         arrived = f"{counts['expected'] - counts['missing']} of {events} arrived; {sink.policy} tolerates {tolerated}"

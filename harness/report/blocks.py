@@ -38,9 +38,9 @@ def trouble_blocks(result: Result) -> Iterator[Block]:
 
 
 def oracle_blocks(oracle: OracleResult) -> Iterator[Block]:
-    yield from _judgement("Sink", oracle.sink)
+    yield from _judgement("The sink", oracle.sink)
     if oracle.source:
-        yield from _judgement("Source log", oracle.source)
+        yield from _judgement("The source's log", oracle.source)
     if oracle.mutations:
         yield Block("heading", "Mutations")
         outcomes = ["caught" if m.caught else "tolerated" if m.tolerated else "NOT CAUGHT" for m in oracle.mutations]
@@ -51,7 +51,7 @@ def oracle_blocks(oracle: OracleResult) -> Iterator[Block]:
 
 
 def _judgement(side: str, judgement: Judgement) -> Iterator[Block]:
-    yield Block("heading", f"{side}: {judgement.policy} {'holds' if judgement.passed else 'is broken'}")
+    yield Block("heading", f"{side} {'meets' if judgement.passed else 'does not meet'} {judgement.policy}")
     shown = {kind: count for kind, count in judgement.counts.items() if count or kind in ("expected", "actual")}
     yield table([kind.replace("_", " ") for kind in shown], [list(shown.values())])
     lines = [finding.message + (" (tolerated)" if finding.tolerated else "") for finding in judgement.findings]

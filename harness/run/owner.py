@@ -23,6 +23,7 @@ from harness.run.channel import HEADER_BYTES, frame
 from harness.run.lifecycle import Run
 from harness.run.order import Order
 from harness.run.troubles import trouble_from
+from harness.system.warmup import collect_less_often
 
 # A line on its input means that the run tidied up after itself.
 _WATCHDOG = 'read -r _ || exec "$0" -P -m harness.run.teardown "$1"'
@@ -186,6 +187,7 @@ async def _receive(reader: asyncio.StreamReader) -> Any:
 
 
 if __name__ == "__main__":
+    collect_less_often()
     descriptors = list(map(int, sys.argv[1:]))
     for descriptor in descriptors:
         # The others are the run's locks, which no child may hold on to.

@@ -17,6 +17,7 @@ from harness.store import layout as names
 from harness.store.results import read_result
 from harness.system.processes import script_command, tail_of
 from harness.system.waiting import together
+from harness.system.warmup import import_meanwhile
 
 if TYPE_CHECKING:
     from harness.declarative.session import TestSession
@@ -88,6 +89,9 @@ class Phases:
         await self.family.prepare(fixed_ports(scenario))
         await self.listeners.start(self.session)
         await self.family.arm()
+        if scenario.workload:
+            over_http = any(step.emit and step.emit.to.http for _, step in scenario.workload.walk())
+            import_meanwhile("jinja2", *["aiohttp"] * over_http)
 
     async def _begin_workload(self) -> None:
         """In a kept run, nothing that an earlier workload caused may count again."""

@@ -29,6 +29,7 @@ from harness.run.workspace import CA_FILE
 from harness.store.masking import Masker
 from harness.system.addresses import Addresses
 from harness.system.state import new_id
+from harness.system.warmup import import_meanwhile
 
 StrPath = str | Path
 DEFAULT_RESULTS = Path("harness-results")
@@ -95,6 +96,7 @@ def run_tests(
     directory = Path(results_dir) if results_dir else None
     if quiet >= deadline:
         raise Refused.because("quiet must be shorter than the deadline, or the wait could never end")
+    import_meanwhile("aiohttp")
     if directory:
         remove_reports(directory)
     alone = Standalone(paths, environment, directory, secrets)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from stacks import service, stack
-from support import IMAGE, edit, write
+from support import COMMON, IMAGE, edit, write
 
 pytestmark = pytest.mark.engine
 IMPATIENT = "settle: {deadline: 4s}\ndescription:"
@@ -42,9 +42,10 @@ def test_a_workload_that_skips_an_event_says_never_emitted(repo):
 def test_events_lost_in_a_fault_are_placed_in_it(repo):
     directory = repo.copy("compose-synthetic-restart", "_forwarder")
     edit(directory / "rsyslog.conf", 'app*.log"', 'app.log" freshStartTail="on"')
-    edit(directory / "compose.yaml", "    volumes:", "    tmpfs: [/tmp]\n    volumes:")
+    reading = {"test": "ls -l /proc/1/fd | grep -q app.log"}
+    edit(directory / "compose.yaml", "    volumes:", f"    tmpfs: [/tmp]\n    healthcheck: {reading}\n    volumes:")
     edit(directory / "scenario.yaml", "tags:", "settle: {deadline: 3s}\ntags:")
-    edit(directory.parent / "compose-synthetic-restart/workload.yaml", "  - wait: {rows: 100}\n", "")
+    write(directory, {"up.sh": COMMON + 'touch "$E2E_LOG_DIR/app.log"; run_default_phase up'})
     repo.run("run", "compose-synthetic-restart").expect(1)
     summary = (repo.results("compose-synthetic-restart") / "summary.md").read_text()
     assert "of source app never arrived; emitted while forwarder was killed" in summary

@@ -11,8 +11,6 @@ from harness.model.wire import HttpExpect, HttpPattern, HttpRequest, pairs
 from harness.protocols.driver import Check, Driver
 from harness.protocols.http import message
 from harness.protocols.http.client import HttpClient
-from harness.protocols.http.mock import HttpMock
-from harness.protocols.http.proxy import http_proxy
 from harness.protocols.journal import with_defaults
 from harness.system.listener import Listener
 
@@ -22,6 +20,9 @@ class HttpDriver(Driver):
         self._client = HttpClient(self.surroundings.addresses, self.surroundings.authority)
 
     def boundary(self, service: Service) -> Listener:
+        from harness.protocols.http.mock import HttpMock
+        from harness.protocols.http.proxy import http_proxy
+
         return (
             HttpMock(service, self.surroundings) if service.mode == "mocked" else http_proxy(service, self.surroundings)
         )

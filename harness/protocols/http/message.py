@@ -24,10 +24,11 @@ RawHeaders = Iterable[tuple[bytes, bytes]]
 class Seen:
     """`body` may still be growing, so what is made from it is kept only while its length stays."""
 
+    _decoded: tuple[int, str, Any] = (0, "", UNSET)
+
     def __init__(self, raw_headers: RawHeaders) -> None:
         self.raw_headers = raw_headers
         self.body = bytearray()
-        self._decoded: tuple[int, str, Any] = (0, "", UNSET)
 
     @cached_property
     def headers(self) -> Values:
@@ -63,7 +64,7 @@ class SeenRequest(Seen):
         super().__init__(raw_headers)
         self.method = method
         path, _, self._query = target.partition("?")
-        self.path = unquote(path)
+        self.path = unquote(path) if "%" in path else path
 
     @property
     def summary(self) -> str:
