@@ -80,14 +80,20 @@ class ScenarioItem(pytest.Item):
 
 
 @pytest.fixture
-def start_scenario(request: pytest.FixtureRequest) -> Iterator[Callable[..., "RunningScenario"]]:
+def start_scenario(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Callable[..., "RunningScenario"]]:
     """Call it with a scenario's id. The scenario is up until the test ends."""
     from harness.run import running
 
     root = next((path for path in request.path.parents if path.joinpath(*_SCENARIOS).is_dir()), None)
 
     def start(scenario_id: str, **options: Any) -> "RunningScenario":
-        return started.enter_context(running.start_scenario(scenario_id, **{"repo_root": root} | options))
+        defaults = {"repo_root": root, "results_dir": tmp_path / scenario_id}
+        scenarios.append(started.enter_context(running.start_scenario(scenario_id, **defaults | options)))
+        return scenarios[-1]
 
+    scenarios: list[RunningScenario] = []
     with ExitStack() as started:
         yield start
+    # pytest shows this only if the test is red.
+    for scenario in scenarios:
+        print(scenario.last_words())

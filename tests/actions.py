@@ -90,7 +90,7 @@ def obeyed(output):
 def value_of(expression, context):
     if expression == "toJSON(needs)":
         return json.dumps(context["needs"])
-    return reduce(dict.__getitem__, expression.split("."), context)
+    return reduce(dict.__getitem__, expression.partition(" || ")[0].split("."), context)
 
 
 def filled(part, context):

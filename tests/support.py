@@ -161,4 +161,4 @@ def finish(process):
 
 def doc_blocks(page):
     """Each fenced block: its language, the file that its first line names, and the rest."""
-    return re.findall(r"(?ms)^```(\w+)\n(?:# ([\w./-]+)\n)?(.*?)^```", (ROOT / page).read_text())
+    return re.findall(r"(?ms)^```(\w+)\n(?:(?:#|//) ([\w./-]+)\n)?(.*?)^```", (ROOT / page).read_text())

@@ -22,7 +22,7 @@ jobs:
         persist-credentials: false
     - uses: actions/setup-python@v7
       with:
-        python-version: '3.12'
+        python-version: '3.11'
     - name: Install the harness
       env:
         REQUIREMENT: .[scenarios]
@@ -35,12 +35,12 @@ jobs:
     - name: Tear down
       if: always()
       run: |
+        trap "harness clean" EXIT
         harness down "$SCENARIO_ID"
-        harness clean
     - name: Upload the evidence
       if: always()
       uses: actions/upload-artifact@v7
       with:
         name: e2e-${{ inputs.scenario_id }}
-        path: tests/e2e/results/${{ inputs.scenario_id }}
+        path: ${{ steps.run.outputs.results || format('tests/e2e/results/{0}', inputs.scenario_id) }}
         overwrite: true

@@ -79,7 +79,7 @@ jobs:
         persist-credentials: false
     - uses: actions/setup-python@v7
       with:
-        python-version: '3.12'
+        python-version: '3.11'
     - name: Install the harness
       env:
         REQUIREMENT: .[scenarios]

@@ -22,7 +22,7 @@ jobs:
         fetch-depth: 0
     - uses: actions/setup-python@v7
       with:
-        python-version: '3.12'
+        python-version: '3.11'
     - name: Install the harness
       env:
         REQUIREMENT: .[scenarios]
@@ -95,7 +95,7 @@ jobs:
         persist-credentials: false
     - uses: actions/setup-python@v7
       with:
-        python-version: '3.12'
+        python-version: '3.11'
     - name: Install the harness
       env:
         REQUIREMENT: .[scenarios]

@@ -7,6 +7,7 @@ import click
 
 from harness.cli import options
 
+# Not imported from the model, which `--help` does not load.
 _PHASES = ("up", "run_workload", "verify", "collect", "down")
 
 
@@ -53,31 +54,28 @@ def run(
 @options.repo_root
 def down(scenario: str | None, repo_root: str | None) -> None:
     """Remove a kept or killed run; without an id, all of this repository's."""
-    from harness.cli.output import say
     from harness.load.project import Project
-    from harness.run.batch import bring_down
+    from harness.run.handle import bring_down
 
-    done, exit_code = bring_down(Project.find(repo_root), scenario, lambda _: None), 0
-    for item in done:
-        if isinstance(item, str):
-            say(f"removed {item}")
-        elif item.has_verdict:
-            say("\n".join(t.message for t in item.result.troubles if t.phase == "down"), err=True)
-            exit_code = 3
-        else:
-            say(f"removed the kept run of {item.result.scenario}")
-    if not done:
-        say("there was nothing to remove")
-    sys.exit(exit_code)
+    _end_removal(*bring_down(Project.find(repo_root), scenario))
+
+
+def _end_removal(removed: list[str], failures: list[str]) -> None:
+    from harness.cli.output import say
+    from harness.model.errors import RunError
+
+    if removed or not failures:
+        say("\n".join(f"removed {name}" for name in removed) or "there was nothing to remove")
+    if failures:
+        raise RunError("\n".join(failures))
 
 
 @click.command()
 def clean() -> None:
     """Remove all that dead runs left. Live and kept runs stay."""
-    from harness.cli.output import say
-    from harness.run.teardown import clean as clean_up
+    from harness.run import teardown
 
-    say("\n".join(f"removed {name}" for name in clean_up()) or "there was nothing to remove")
+    _end_removal(*teardown.clean())
 
 
 @click.command("list")

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, Protocol
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from harness.declarative.calls import CallExpectations
 from harness.declarative.captures import captured, filled
@@ -43,11 +44,11 @@ class Runner(Protocol):
 
 
 def awaits_calls(trial: Trial, journal: Journal) -> bool:
-    """A test that has already failed is not waited for."""
-    calls = journal.by_test.get(trial.id, [])
-    if trial.open_calls is None or trial.deviations or trial.error or any(call.miss for call in calls):
-        return False
-    return not trial.open_calls.complete(calls)
+    return trial.open_calls is not None and not trial.open_calls.complete(journal.by_test.get(trial.id, []))
+
+
+def is_red(trial: Trial, journal: Journal) -> bool:
+    return bool(trial.deviations or trial.error or any(call.miss for call in journal.by_test.get(trial.id, [])))
 
 
 def never_quiet(rule: Settle) -> str:
@@ -80,13 +81,17 @@ class StepRunner:
             await self._settle(trial)
 
     async def _settle(self, trial: Trial) -> None:
-        journal = self._bench.journal
+        """A test that is red already waits less long, but still enough to keep its late calls from the next."""
+        journal, rule, began = self._bench.journal, self._bench.rule, time.monotonic()
 
         async def look() -> tuple[bool, int]:
-            return not awaits_calls(trial, journal), len(journal.by_test[trial.id])
+            given_up = time.monotonic() - began > 3 * rule.quiet and is_red(trial, journal)
+            return given_up or not awaits_calls(trial, journal), len(journal.by_test[trial.id])
 
-        if await settle(look, self._bench.rule) == "restless":
-            raise RunError(never_quiet(self._bench.rule))
+        outcome = await settle(look, rule)
+        trial.waited_out = outcome == "incomplete"
+        if outcome == "restless":
+            raise RunError(never_quiet(rule))
 
     async def _step(self, trial: Trial, step: Step, tags: dict[str, str], values: dict[str, Any]) -> None:
         drivers, services = self._bench.drivers, self._bench.services
@@ -109,6 +114,9 @@ class StepRunner:
         await until(attempt, step.eventually or 0)
         if isinstance(outcome, Undelivered):
             raise outcome
+        if outcome and step.eventually:
+            tried = f"; tried {exchange.attempts} times in {format_duration(step.eventually)}"
+            outcome[0] = replace(outcome[0], message=outcome[0].message + tried)
         trial.deviations += outcome
         trial.open_calls = CallExpectations(step.expect, call_checks) if step.expect.concerns_calls else None
 
@@ -122,7 +130,8 @@ class StepRunner:
                 driver = self._bench.drivers[step.request.protocol]
                 exchange.response = response = await driver.send(step.request.part, step.expect.part, tags)
         except TimeoutError:
-            raise Undelivered(f"no response within {format_duration(limit)}; spec.timeout sets that limit") from None
+            whom = getattr(step.request.part, "url", None) or getattr(step.request.part, "service", "it")
+            raise Undelivered(f"{whom} gave no response within {format_duration(limit)} (spec.timeout)") from None
         finally:
             self._bench.journal.last_activity = time.time()
         deviations = list(islice(check(response), MAX_DEVIATIONS))

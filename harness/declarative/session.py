@@ -7,11 +7,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness import extensions
+from harness.declarative.provider import Provider
 from harness.declarative.records import call_record, state_of, suite_execution, test_execution
-from harness.declarative.runner import MAX_DEVIATIONS, Bench, Runner, awaits_calls, never_quiet
+from harness.declarative.runner import MAX_DEVIATIONS, Bench, Runner, awaits_calls, is_red, never_quiet
 from harness.declarative.scheduler import Scheduler
 from harness.declarative.trial import Trial
-from harness.model.base import plural
+from harness.model.base import format_duration, plural
 from harness.model.errors import RunError
 from harness.model.progress import Observer, Progress
 from harness.model.resources import Service, TestPlan
@@ -77,7 +78,7 @@ class TestSession:
 
     async def boundaries(self) -> list[tuple[Service, Listener]]:
         await self._load_drivers()
-        provider = extensions.find("providers", self._around.settings.provider)()
+        provider: Provider = extensions.find("providers", self._around.settings.provider)()
         return [
             (service, provider.boundary(service, self._drivers[service.kind])) for service in self._around.plan.services
         ]
@@ -152,7 +153,7 @@ class TestSession:
         waiting = list(self._trials.values()) if journal.parallel else []
 
         async def look() -> tuple[bool, int]:
-            waiting[:] = [trial for trial in waiting if awaits_calls(trial, journal)]
+            waiting[:] = [trial for trial in waiting if awaits_calls(trial, journal) and not is_red(trial, journal)]
             return not waiting or bool(self._untagged()), journal.total
 
         quiet_already = time.time() - journal.last_activity >= self._rule.quiet
@@ -185,6 +186,10 @@ class TestSession:
         troubles = [*result.troubles, *self._troubles, *self.journal_troubles(masker)]
         return replace(result, tests=tests, suites=suites, unused_fixtures=unused, troubles=troubles)
 
+    @property
+    def has_run(self) -> bool:
+        return bool(self._trials) and all(trial.finished_at for trial in self._trials.values())
+
     def statuses(self) -> list[str]:
         """As `judged` would find them, without making the records."""
         untagged = self._untagged()
@@ -213,6 +218,9 @@ class TestSession:
         trial, calls = Trial(**vars(running)), self.journal.by_test.get(running.id, [])
         misses = list({call.miss.message: call.miss for call in calls if call.miss}.values())
         late = list(trial.open_calls.deviations(calls)) if trial.open_calls and not trial.error else []
+        if late and trial.waited_out:
+            waited = f"; waited {format_duration(self._rule.deadline)} (settle.deadline)"
+            late[0] = replace(late[0], message=late[0].message + waited)
         trial.deviations = [*misses, *trial.deviations, *late][:MAX_DEVIATIONS]
         if trial.started_at is None or trial.finished_at is None:
             trial.error = "the run ended before this test did"
@@ -236,7 +244,7 @@ class TestSession:
             [*self.journal.unattributed, *(c for calls in self.journal.by_test.values() for c in calls)],
             key=lambda c: c.at,
         )
-        return [call_record(call, Redactor(masker)) for call in every]
+        return masker.within([call_record(call, Redactor(masker)) for call in every])
 
     async def close(self) -> None:
         for driver in self._drivers.values():

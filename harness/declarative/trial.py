@@ -29,4 +29,5 @@ class Trial:
     exchanges: list[Exchange] = field(default_factory=list)
     deviations: list[Deviation] = field(default_factory=list)
     error: str | None = None
+    waited_out: bool = False
     open_calls: CallExpectations | None = None

@@ -28,7 +28,7 @@ class LineSplitter:
 
     def __init__(self) -> None:
         self._tail = bytearray()
-        self._overlong = False
+        self._overlong = self._has_begun = False
 
     @property
     def tail(self) -> bytes:
@@ -40,6 +40,10 @@ class LineSplitter:
         return tail
 
     def split(self, data: bytes) -> list[bytes]:
+        if not self._has_begun:
+            # A file that was emptied under its writer begins with a hole.
+            data = data.lstrip(b"\0")
+            self._has_begun = bool(data)
         lines = data.split(b"\n")
         rest = lines.pop()
         if lines:

@@ -14,7 +14,7 @@ from harness.model.errors import RunError, suggestion
 from harness.model.result import ServiceState
 from harness.routing.base import Router
 from harness.stack.compose import Compose
-from harness.stack.engine import Engine, connect, in_thread, run_labels
+from harness.stack.engine import Engine, connect, engine_variables, in_thread, run_labels
 from harness.stack.faults import service_fault
 from harness.stack.isolate import Isolation, Model, Reliance, tag_builds
 from harness.stack.stack import Stack
@@ -39,7 +39,7 @@ class ComposeFamily(Family):
     async def prepare(self, turns: list[str]) -> None:
         context, layout = self.context, self.context.scenario.layout
         project = context.env["COMPOSE_PROJECT_NAME"]
-        connecting = in_thread(connect)
+        connecting = in_thread(lambda: connect(context.env))
         compose = Compose(context.processes, context.log("up"))
         model, active = await compose.resolve([context.directory / file.name for file in layout.compose_files])
         engine = Engine(await asyncio.wrap_future(connecting))
@@ -58,7 +58,7 @@ class ComposeFamily(Family):
             await engine.ask(context.reap_dead_runs)
         stack = Stack(engine, compose, isolation, active, layout.settings.may_exit)
         await stack.refuse_strangers()
-        context.files.amend(project=project)
+        context.files.amend(project=project, engine_variables=engine_variables(context.env))
         self._stack = stack
         await stack.create_networks(context.waiting)
         self._router: Router = extensions.find("routers", context.settings.router)(stack, context.settings)
@@ -70,6 +70,12 @@ class ComposeFamily(Family):
         named = [*scenario.layout.settings.may_exit, *([source.service] if source and source.service else [])]
         named += [
             name for _, step in (scenario.workload.walk() if scenario.workload else ()) for name in services_of(step)
+        ]
+        named += [
+            step.request.exec.service
+            for test in scenario.tests.tests
+            for step in test.spec.all_steps
+            if step.request.exec
         ]
         for name in named:
             if name not in services:

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from harness.model.errors import RunError
 from harness.model.result import ServiceState
 from harness.system.listener import Listener, SocketListener
 from harness.system.pipe import Forwarder
+from harness.system.processes import run_undo
 
 
 class KindFamily(Family):
@@ -57,7 +59,9 @@ class KindFamily(Family):
 
     def _remember(self, *undo: str) -> None:
         if record := self.context.files.record():
-            self.context.files.amend(undo=(undo, *record.undo))
+            self.context.files.amend(
+                undo=((shutil.which(undo[0], path=self.context.env["PATH"]) or undo[0], *undo[1:]), *record.undo)
+            )
 
     async def up(self) -> None:
         if not self._settings.context:
@@ -68,11 +72,21 @@ class KindFamily(Family):
             )
         await self._kubectl.run("creating the namespace", "create", "namespace", self._name)
         self._has_namespace = True
+        await self._kubectl.await_service_account()
+        self._watching = asyncio.create_task(self._watch_deaths())
         if self._offered:
             await self._expose_listeners()
         for file in resource_files(self.context.directory / "manifests"):
             await self._create(file.name, read_text(file).replace("${E2E_NAMESPACE}", self._name))
         await self._kubectl.await_rollouts(self._settings.rollout_timeout)
+
+    async def _watch_deaths(self) -> None:
+        while True:
+            await asyncio.sleep(2)
+            try:
+                await self.check()
+            except RunError as death:
+                self.context.fail(death)
 
     async def _create_cluster(self) -> None:
         async def kind(doing: str, *arguments: str) -> None:
@@ -81,9 +95,20 @@ class KindFamily(Family):
         own = f"--kubeconfig={self._kubeconfig}"
         self._remember("kind", "delete", "cluster", f"--name={self._name}", own)
         config = [f"--config={self._settings.config}"] if self._settings.config else []
-        await kind(
-            "creating the cluster (its nodes are privileged containers)", "create", "cluster", own, "--wait=2m", *config
-        )
+        try:
+            await kind(
+                "creating the cluster of privileged containers",
+                "create",
+                "cluster",
+                own,
+                "--wait=2m",
+                "--retain",
+                *config,
+            )
+        except RunError:
+            with suppress(RunError):
+                await kind("exporting its logs", "export", "logs", str(self.context.service_logs))
+            raise
         for image in self._settings.images:
             await kind(f"loading the image {image}", "load", "docker-image", image)
         await self._kubectl.run(
@@ -94,7 +119,7 @@ class KindFamily(Family):
         """`create`, not `apply`: an object that is already there is someone else's."""
         manifest = self.context.files.path / "manifests" / name
         manifest.parent.mkdir(exist_ok=True)
-        manifest.write_text(text)
+        manifest.write_text(text, encoding="utf-8")
         output = await self._kubectl.output("create", f"--filename={manifest}", "--output=name")
         if self._settings.context and (made := output.stdout.split()):
             self._remember(*self._kubectl.command("delete", *made, "--ignore-not-found", "--wait=false"))
@@ -132,9 +157,8 @@ class KindFamily(Family):
         return await self._kubectl.collect(self.context.service_logs) if self._has_namespace else []
 
     async def down(self) -> None:
-        record = self.context.files.record()
-        for command in record.undo if record else ():
-            (await self.context.processes.output(*command)).checked(" ".join(command[:3]))
+        if record := self.context.files.record():
+            await asyncio.to_thread(run_undo, record.undo)
         self.context.files.amend(undo=())
 
     async def exec_command(self, service: str, command: Sequence[str]) -> list[str]:

@@ -78,6 +78,14 @@ class Kubectl:
     async def _events(self) -> str:
         return (await self.output("get", "events", "--sort-by=.lastTimestamp")).stdout
 
+    async def await_service_account(self) -> None:
+        """A bare Pod is rejected until the new namespace has its default one."""
+
+        async def exists() -> bool:
+            return (await self.output("get", "serviceaccount", "default")).exit_code == 0
+
+        await until(exists, 30)
+
     async def await_rollouts(self, seconds: float) -> None:
         async def ready() -> bool:
             items = await self._get("deployments,statefulsets,daemonsets,jobs,pods")
@@ -111,7 +119,7 @@ class Kubectl:
 
     async def collect(self, directory: Path) -> list[ServiceState]:
         directory.mkdir(exist_ok=True)
-        (directory / "events.log").write_text(await self._events())
+        (directory / "events.log").write_text(await self._events(), encoding="utf-8")
         states = []
         for pod in await self._get("pods"):
             name = pod["metadata"]["name"]

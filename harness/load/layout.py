@@ -37,7 +37,10 @@ class Layout:
         return max(found, key=lambda path: self.layers.index(path.parent), default=None)
 
     def script(self, phase: str) -> Path | None:
-        return self.files.get(f"{phase}.sh")
+        """An inherited run_workload.sh gives way to a nearer workload.yaml."""
+        script, rival = self.files.get(f"{phase}.sh"), self.yaml("workload") if phase == "run_workload" else None
+        outranked = script and rival and self.layers.index(rival.parent) > self.layers.index(script.parent)
+        return None if outranked else script
 
     @property
     def scripts(self) -> list[Path]:
@@ -138,4 +141,5 @@ def _inherit(scenario_id: str, directory: Path, heirs: tuple[Path, ...]) -> Layo
     base = _inherit(scenario_id, base_directory, (*heirs, directory))
     own = {key: getattr(document.value, key) for key in _keys(document)}
     own["env"] = base.settings.env | document.value.env
+    own["secrets"] = tuple(dict.fromkeys(document.value.secrets + base.settings.secrets))
     return Layout(scenario_id, (*base.layers, directory), base.files | files, replace(base.settings, **own))

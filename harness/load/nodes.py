@@ -18,6 +18,7 @@ IMPLICIT = "?"
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s\[\]{},:"]+|\n')
 _OPENERS = (yaml.MappingStartEvent, yaml.SequenceStartEvent)
 _CLOSERS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
+_INVISIBLE = {"\t": "indent with spaces, not tabs", "\xa0": "replace the no-break space here with a plain one"}
 TOO_DEEP = f"is nested more than {MAX_DEPTH} deep"
 
 
@@ -60,8 +61,8 @@ def read_nodes(path: Path) -> list[Node]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         why = ", ".join(filter(None, [error.context, error.problem]))
-        if "\t" in "".join(text.split("\n")[line : line + 1]):
-            why += "; indent with spaces, not tabs"
+        near = "".join(text.split("\n")[max(0, line - 1) : line + 1])
+        why += "".join(f"; {remedy}" for culprit, remedy in _INVISIBLE.items() if culprit in near)
         raise Refused.at(path, f"is not valid YAML: {why}", line + 1) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1

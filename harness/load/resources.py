@@ -28,8 +28,12 @@ _BY_LOWER_CASE = {kind.lower(): kind for kind in KINDS}
 def resource_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    found = []
-    for folder, subfolders, names in os.walk(path):
+    found, seen = [], set()
+    for folder, subfolders, names in os.walk(path, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if name[0] not in "._" and name != "harness-results")
         found += [Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES) and name[0] != "."]
     return found

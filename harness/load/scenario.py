@@ -11,6 +11,7 @@ from harness.load.documents import Document, load
 from harness.load.layout import Layout
 from harness.load.project import Project
 from harness.load.resources import Loaded, load_all, of_kind, plan_tests, resource_files
+from harness.load.strays import stray_files
 from harness.load.workload import check_workload
 from harness.model.errors import Problem, Problems, Refused
 from harness.model.oracle import OracleConfig
@@ -27,16 +28,17 @@ class Scenario:
     workload: Workload | None
     tests: TestPlan
     workload_tests: dict[str, list[str]]
-    secrets: tuple[str, ...]
+    secret_values: tuple[str, ...]
     env: dict[str, str]
 
     @property
     def id(self) -> str:
         return self.layout.id
 
-    def secret_values(self) -> tuple[str, ...]:
-        variables = {**os.environ, **self.env}
-        return tuple(variables[name] for name in self.secrets if variables.get(name))
+
+def secret_values(project: Project, layout: Layout) -> tuple[str, ...]:
+    variables = {**os.environ, **project.settings.env, **layout.settings.env}
+    return tuple(filter(None, map(variables.get, (*layout.settings.secrets, *project.settings.github.secrets))))
 
 
 def load_scenario(project: Project, layout: Layout, *, to_run: bool = True) -> Scenario:
@@ -52,11 +54,13 @@ def load_scenario(project: Project, layout: Layout, *, to_run: bool = True) -> S
     with problems.gathering():
         if file := layout.yaml("workload"):
             workload = load(file, Workload)
-            problems += check_workload(workload, layout, variables)
+            problems += check_workload(workload, layout, oracle, variables)
             by_step = dict(_tests_of_steps(workload, layout, variables))
     with problems.gathering():
         tests = _plan(layout, by_step, variables)
     problems += _check_files(project, layout, tests, workload)
+    if tests is not None and not problems:
+        problems += stray_files(layout, {test.file for test in tests.tests})
     for index, name in enumerate(layout.settings.secrets):
         if variables is not None and not variables.get(name):
             message = (
@@ -66,7 +70,7 @@ def load_scenario(project: Project, layout: Layout, *, to_run: bool = True) -> S
     problems.refuse_if_any()
     assert tests is not None
     step_tests = {path: sorted(test.value.name for test in found) for path, found in by_step.items()}
-    secrets = (*layout.settings.secrets, *project.settings.github.secrets)
+    secrets = secret_values(project, layout) if to_run else ()
     return Scenario(layout, oracle, workload.value if workload else None, tests, step_tests, secrets, env)
 
 

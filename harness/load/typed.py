@@ -107,7 +107,9 @@ class TypedReader(PlainReader):
         misspelt = set()
         for key, (key_node, value) in entries.items():
             if field := fields.get(key):
-                if field.required or not is_null(value) or _takes_null(field.type):
+                if value.value == "" and _is_number(field.type):
+                    self.complain(key_node, f"'{key}' is empty; give it a number, or remove it")
+                elif field.required or not is_null(value) or _takes_null(field.type):
                     values[field.name] = self.read(value, field.type, f"'{key}'", depth + 1)
             elif hasattr(shape.cls, "role") and key in extensions.installed("protocols"):
                 part = shape_of(extensions.find("protocols", key).shapes[shape.cls.role])
@@ -140,6 +142,11 @@ def _bare(shape: shapes.Type) -> shapes.Type:
 
 def _takes_null(shape: shapes.Type) -> bool:
     return isinstance(_bare(shape), shapes.AnyType)
+
+
+def _is_number(shape: shapes.Type) -> bool:
+    first = shape.types[0] if isinstance(shape, shapes.UnionType) else shape
+    return isinstance(_bare(first), shapes.IntType | shapes.FloatType)
 
 
 def _fits(node: Node, shape: shapes.Type) -> bool:

@@ -9,6 +9,7 @@ from harness.load.layout import Layout
 from harness.matching.operators import check_matchers, check_regex
 from harness.model.base import Invalid
 from harness.model.errors import Problem, suggestion
+from harness.model.oracle import OracleConfig
 from harness.model.workload import Workload, WorkloadStep
 
 _ENV = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
@@ -16,10 +17,12 @@ _ENV = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
 _SET_BY_THE_RUN = ("E2E_", "COMPOSE_", "OTEL_EXPORTER_OTLP_", "SCENARIO_DIR", "KUBECONFIG")
 
 
-def check_workload(document: Document[Workload], layout: Layout, env: Mapping[str, str] | None) -> Iterator[Problem]:
+def check_workload(
+    document: Document[Workload], layout: Layout, oracle: OracleConfig | None, env: Mapping[str, str] | None
+) -> Iterator[Problem]:
     for place, step in document.value.walk():
         try:
-            _check_step(step, layout)
+            _check_step(step, layout, oracle)
             if env is not None and not step.parallel:
                 _check_variables(step, env)
         except Invalid as fault:
@@ -32,11 +35,18 @@ def _check_variables(step: WorkloadStep, env: Mapping[str, str]) -> None:
             raise Invalid(f"the variable {name} is not set; export it, or add it to env in harness.yaml")
 
 
-def _check_step(step: WorkloadStep, layout: Layout) -> None:
+def _check_step(step: WorkloadStep, layout: Layout, oracle: OracleConfig | None) -> None:
     if step.emit:
         check_matchers(step.emit.expect, "expect")
-        if "oracle.json" not in layout.files and not layout.script("verify") and "tests" not in layout.files:
+        seen_by_tests = not layout.sinks and "tests" in layout.files
+        if "oracle.json" not in layout.files and not layout.script("verify") and not seen_by_tests:
             raise Invalid("nothing judges these events; add oracle.json")
+        if "expected_rows.json" in layout.files:
+            raise Invalid("emit records what is expected, so expected_rows.json would be passed over; remove one")
+        compared = (*oracle.compare_keys, *(oracle.identity_keys or ())) if oracle and oracle.compare_keys else None
+        for field in step.emit.expect if compared and isinstance(step.emit.expect, dict) else ():
+            if not any(key == field or key.startswith(f"{field}.") for key in compared or ()):
+                raise Invalid(f"the oracle does not compare '{field}'; add it to compare_keys", "expect", field)
     if step.wait and step.wait.log:
         check_regex(step.wait.log.pattern, "log", "pattern")
     sinks = [sink.name for sink in layout.sinks]

@@ -1,6 +1,6 @@
 """harness.yaml and suites/*.yaml."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -20,6 +20,7 @@ class Github(Model, frozen=True):
     setup: tuple[dict[str, Any], ...] = ()
     secrets: tuple[Variable, ...] = ()
     inputs: dict[Variable, GithubInput] = {}
+    permissions: dict[str, Literal["read", "write"]] = {}
     pins: dict[str, Text] = {}
     timeout_minutes: Positive = 30
 

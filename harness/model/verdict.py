@@ -17,13 +17,17 @@ def conclude(result: Result) -> Result:
 
 def _verdict(result: Result) -> tuple[Status, str]:
     early = [t for t in result.troubles if t.signal or t.phase not in _AFTER_JUDGING]
-    outcomes = _checks(result) + [(trouble.status, trouble.message) for trouble in early]
+    # An error is the cause of what else is wrong. Of a failure, the oracle and the Tests say most.
+    outcomes: list[tuple[Status, str]] = [(t.status, t.message) for t in early if t.status == "error"]
+    outcomes += _checks(result) + [(t.status, t.message) for t in early if t.status != "error"]
     status = worst(status for status, _ in outcomes)
     # Trouble in tidying up spoils a pass, but must not hide what the system did wrong.
     if status == "passed" and result.troubles:
         return "error", result.troubles[0].message
     if not outcomes:
         return "error", "nothing was checked"
+    if status == "passed" and result.phases and all(phase.name != "verify" for phase in result.phases):
+        return "error", "the run never reached verify"
     return status, "; ".join(reason for outcome, reason in outcomes if outcome == status)
 
 

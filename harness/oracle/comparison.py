@@ -42,7 +42,8 @@ class Comparison:
 
     @property
     def complete(self) -> bool:
-        return self.missing <= self.rules.tolerance("missing", len(self.arrived))
+        """Even a loss that the policy tolerates is awaited: the event may yet come twice, or altered."""
+        return not self.missing
 
     @property
     def activity(self) -> int:

@@ -125,7 +125,7 @@ def service_blocks(result: Result, *, logs: bool) -> Iterator[Block]:
             [[s.name, s.state, "" if s.exit_code is None else s.exit_code] for s in result.services],
         )
     for service in result.services[:_MAX_ROWS] if logs else ():
-        if service.log_tail:
+        if service.log_tail and not any(service.log_tail.strip() in trouble.detail for trouble in result.troubles):
             yield Block("code", service.log_tail, f"Last lines of {service.name}")
 
 

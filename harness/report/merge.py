@@ -1,5 +1,6 @@
 """Many results as one report."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from harness.model.result import SCHEMA_VERSION, Result, Status, Trouble, worst
 from harness.model.verdict import conclude
 from harness.report import markdown, page
 from harness.report.blocks import Block, table
+from harness.report.files import make_untracked
 from harness.report.junit import junit
 from harness.report.markup import tag
-from harness.store.layout import JUNIT, PAGE, RESULT, SUMMARY
+from harness.store.layout import JUNIT, MARKER, PAGE, RESULT, SUMMARY
 from harness.store.results import read_result
 
 MERGED = "report.json"
@@ -37,11 +39,19 @@ def absent(name: str, why: str) -> Result:
     return conclude(Result(scenario=name, troubles=[Trouble(why)]))
 
 
+def _result_files(directory: Path) -> Iterator[Path]:
+    """Not inside a run's directory, where a service may have written a file of that name."""
+    for folder, subfolders, names in os.walk(directory):
+        if RESULT in names or MARKER in names:
+            subfolders.clear()
+            yield Path(folder, RESULT)
+
+
 def gather(directories: Sequence[Path], expected: Sequence[str] | None = None) -> list[Result]:
     """At any depth, as artifacts are downloaded. Unless the `expected` are known, each directory must have one."""
     results, seen = [], set()
     for directory in directories:
-        files = sorted(directory.rglob(RESULT)) if directory.is_dir() else [directory] if directory.is_file() else []
+        files = [directory] if directory.is_file() else sorted(_result_files(directory))
         if not files and expected is None:
             results.append(absent(str(directory), f"there is no {RESULT} in {directory}"))
         for file in (file for file in files if file.resolve() not in seen):
@@ -89,7 +99,7 @@ def summary(report: Report) -> str:
 def write_report(report: Report, directory: Path) -> None:
     if (directory / RESULT).exists():
         raise Refused.at(directory, "holds a run's own reports, which this would replace; choose another --output")
-    directory.mkdir(parents=True, exist_ok=True)
+    make_untracked(directory)
     runs = (
         tag("details", tag("summary", f"{r.scenario}: {r.status}"), page.body(r), open=None if r.passed else "")
         for r in report.results

@@ -57,7 +57,7 @@ def trends_table(found: Sequence[Trend]) -> str:
 def whole(repository: Repository, entry: Entry) -> Any:
     """A run's Tests and suites are entries of their own, and are put back here."""
     if entry.body == b"null":
-        return listed(entry)
+        return entry
     if entry.kind == "test":
         return msgspec.json.decode(entry.body, type=TestExecution)
     if entry.kind not in ("scenario", "run"):
@@ -71,6 +71,8 @@ def whole(repository: Repository, entry: Entry) -> Any:
 
 
 def described(content: Any) -> str:
+    if isinstance(content, Entry):
+        return entries_table([content])
     if isinstance(content, Result):
         return f"{blocks.verdict_line(content)}\n\n{text.set_all(blocks.explanation(content))}"
     if isinstance(content, TestExecution):

@@ -23,8 +23,7 @@ class GatewayRouter:
 
     async def reach(self, service: str, port: int) -> Address:
         stack = self._stack
-        owner = stack.network_owner(service)
-        if stack.services[owner].get("network_mode") == "host":
+        if (owner := stack.network_owner(service)) is None:
             return Address("127.0.0.1", port)
         found = await stack.engine.ask(stack.api.inspect_container, (await stack.containers(owner))[0].id)
         for link in found["NetworkSettings"]["Networks"].values():

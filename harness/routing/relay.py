@@ -7,6 +7,7 @@ from typing import Any
 from harness.model.base import Address
 from harness.model.errors import RunError
 from harness.model.settings import Settings
+from harness.stack.containers import Container, execute
 from harness.stack.engine import EngineRefusal
 from harness.stack.networks import Network
 from harness.stack.stack import Stack
@@ -30,6 +31,13 @@ class RelayRouter:
             local[port] = bound[0]
             targets[port] = bound[1] if stack.is_local else Address(_DESKTOP_HOST, bound[0].port)
         relay = await self._start(targets, list(stack.networks.values()))
+        probe = ["socat", "-u", "/dev/null", f"TCP:{next(iter(targets.values()))},connect-timeout=5"]
+        tried = await stack.engine.ask(execute, stack.api, Container(relay["Id"], name, name), probe)
+        if tried.exit_code:
+            cause = "a firewall, a rootless or remote engine, or a harness inside a container"
+            raise RunError(
+                f"containers cannot reach this machine, so not {name} either; look for {cause}", tried.stderr
+            )
         links = (await stack.engine.ask(stack.api.inspect_container, relay))["NetworkSettings"]["Networks"]
         stack.name_host(name, {key: links[network.name]["IPAddress"] for key, network in stack.networks.items()})
         return local
@@ -37,8 +45,7 @@ class RelayRouter:
     async def reach(self, service: str, port: int) -> Address:
         """The relay finds the service by name on each connection, so it outlasts the service's restarts."""
         stack = self._stack
-        owner = stack.network_owner(service)
-        if stack.services[owner].get("network_mode") == "host":
+        if (owner := stack.network_owner(service)) is None:
             return Address("127.0.0.1", port)
         if (owner, port) not in self._inbound:
             networks = [

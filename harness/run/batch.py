@@ -3,25 +3,25 @@
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.load.layout import load_layout
 from harness.load.project import Project
-from harness.load.scenario import Scenario, load_scenario
+from harness.load.scenario import Scenario
 from harness.model.errors import Problems, Refused
 from harness.model.progress import Progress
 from harness.model.result import Result, Trouble
 from harness.model.verdict import conclude
 from harness.report.files import write_reports
-from harness.run.handle import Handle, kept_runs, runs_of
+from harness.run.checks import load_checked
+from harness.run.handle import Handle, kept_runs
 from harness.run.order import Outcome
 from harness.run.recording import Recorder
-from harness.run.teardown import reap, reap_dead_runs
-from harness.run.troubles import interruption
+from harness.run.teardown import reap_dead_runs
+from harness.run.troubles import interruption, trouble_from
 from harness.store.directory import claim, seal, withdraw
 from harness.system.paths import shown
 from harness.system.state import new_id
@@ -47,15 +47,6 @@ class _Job:
     label: str
     results: Path
     id: str
-
-
-def load_checked(project: Project, scenario_id: str) -> Scenario:
-    scenario = load_scenario(project, load_layout(project, scenario_id))
-    if any(service.kind != "http" for service in scenario.tests.services):
-        from harness.declarative.session import check_plan
-
-        check_plan(scenario.tests, project.settings)
-    return scenario
 
 
 class Batch:
@@ -94,12 +85,12 @@ class Batch:
 
     def _check_phases(self, name: str) -> None:
         phases = self._options.phases
-        kept = bool(phases and kept_runs(self._project, name))
+        kept = bool((phases or self._options.keep) and kept_runs(self._project, name))
         if phases and "up" not in phases and not kept:
             raise Refused.because(f"no run of {name} is kept; start one with --keep or --phase up")
-        if "up" in phases and kept:
+        if kept and ("up" in phases or not phases):
             raise Refused.because(
-                f"a run of {name} is kept already; leave out --phase up, or run `harness down {name}`"
+                f"a run of {name} is kept already; go on with a later --phase, or run `harness down {name}`"
             )
 
     def interrupt(self, number: int) -> None:
@@ -122,6 +113,16 @@ class Batch:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
+    @contextmanager
+    def _pool(self, size: int) -> Iterator[ThreadPoolExecutor]:
+        with ThreadPoolExecutor(size) as pool:
+            try:
+                yield pool
+            except BaseException:
+                # Nobody is left to hear their verdicts.
+                self.interrupt(signal.SIGHUP)
+                raise
+
     def run(
         self,
         observe: Callable[[str, Progress], None] = lambda *_: None,
@@ -132,7 +133,7 @@ class Batch:
         waiting = list(self._jobs)
         outcomes: dict[str, Outcome] = {}
         running: dict[Future[Outcome], _Job] = {}
-        with self._taking_signals(), Recorder.of(self._project) as recorder, ThreadPoolExecutor(limit) as pool:
+        with self._taking_signals(), Recorder.of(self._project) as recorder, self._pool(limit) as pool:
             for job in () if self._options.phases else waiting:
                 recorder.scheduled(job.id, "scenario", job.scenario.id)
             while waiting or running:
@@ -160,13 +161,14 @@ class Batch:
         else:
             try:
                 outcome = self._drive(job, progress, recorder)
-            except Refused as refusal:
-                if len(self._jobs) == 1:
+            except Exception as error:
+                if isinstance(error, Refused) and len(self._jobs) == 1:
                     recorder.withdraw(job.id)
                     raise
-                outcome = Outcome(_unrun_result(job, Trouble(str(refusal))), job.results)
-        if outcome.has_verdict:
-            recorder.finished(job.id, "scenario", outcome.result, job.scenario.tests, job.scenario.secret_values())
+                outcome = Outcome(_unrun_result(job, trouble_from(error, None)), job.results)
+        recorder.finished(job.id, "scenario", outcome.result, job.scenario.tests, job.scenario.secret_values)
+        if not outcome.has_verdict:
+            recorder.withdraw(job.id)
         return outcome
 
     def _drive(self, job: _Job, progress: Callable[[Progress], None], recorder: Recorder) -> Outcome:
@@ -204,16 +206,3 @@ def _not_run(job: _Job, why: Trouble) -> Outcome:
     seal(directory)
     os.close(lock)
     return Outcome(result, directory)
-
-
-def bring_down(
-    project: Project, scenario_id: str | None, observe: Callable[[Progress], None]
-) -> Sequence[Outcome | str]:
-    """Kept runs are finished, and what is left of killed ones is removed."""
-    done: list[Outcome | str] = []
-    for files, record in runs_of(project, scenario_id):
-        if files.kept:
-            done.append(Handle.attach(files, record).drive(["down"], observe, keep=False))
-        elif not files.alive:
-            done += reap(files)
-    return done

@@ -6,9 +6,14 @@ A request is a verb and its arguments. It is answered by any number of `progress
 import pickle
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 HEADER_BYTES = 8
+
+
+class OwnerGone(Exception):
+    """Not a ConnectionError, which an observer's own closed pipe would be too."""
 
 
 def frame(*message: Any) -> bytes:
@@ -32,24 +37,29 @@ class Channel:
         return cls(connection)
 
     def tell(self, *message: Any) -> None:
-        self._connection.sendall(frame(*message))
+        """If the owner is gone, the next answer shows it."""
+        with suppress(OSError):
+            self._connection.sendall(frame(*message))
+
+    def _read(self, size: int) -> bytes:
+        with suppress(ConnectionError):
+            if len(data := self._incoming.read(size)) == size:
+                return data
+        raise OwnerGone
 
     def ask(self, *message: Any, observe: Callable[[Any], None] = lambda _: None) -> Any:
-        """Raises ConnectionError if the owner is gone."""
         self.tell(*message)
-        while size := int.from_bytes(self._incoming.read(HEADER_BYTES)):
-            if len(body := self._incoming.read(size)) < size:
-                break
-            kind, value = pickle.loads(body)
+        while True:
+            kind, value = pickle.loads(self._read(int.from_bytes(self._read(HEADER_BYTES))))
             if kind == "done":
                 return value
             if kind == "raised":
                 raise value
             observe(value)
-        raise ConnectionResetError
 
     def await_close(self) -> None:
-        self._incoming.read()
+        with suppress(ConnectionError):
+            self._incoming.read()
 
     def close(self) -> None:
         self._incoming.close()

@@ -1,16 +1,16 @@
 """A run, as seen by whoever drives it."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
-
-from msgspec.structs import replace
 
 from harness.load.project import Project
 from harness.load.scenario import Scenario
@@ -18,15 +18,16 @@ from harness.model.errors import Refused, RunError
 from harness.model.progress import Observer
 from harness.model.result import Result
 from harness.model.scenario import MAIN_PHASES
-from harness.run.channel import Channel
+from harness.run.channel import Channel, OwnerGone
 from harness.run.order import Order, Outcome
-from harness.run.teardown import forget, killed_result, reap
-from harness.store.directory import belongs_to, claim
+from harness.run.teardown import forget, killed_result, reap, reap_dead_runs
+from harness.store.directory import claim
 from harness.store.layout import RESULT
 from harness.store.results import read_result
-from harness.system.state import Record, RunFiles, new_id
+from harness.system.state import PHASE_MARK, RUN_MARK, Record, RunFiles, new_id
 
-_MARKS = ("E2E_RUN_ID", "E2E_PHASE")
+# Actions ends a cancelled job after five minutes.
+_LEAVING_SECONDS = 240
 
 
 def kept_runs(project: Project, scenario_id: str | None = None) -> list[tuple[RunFiles, Record]]:
@@ -61,12 +62,19 @@ class Handle:
         test_jobs: int,
         run_id: str = "",
     ) -> "Handle":
-        run_id, secrets = run_id or new_id(), scenario.secret_values()
+        run_id, secrets = run_id or new_id(), scenario.secret_values
         with ExitStack() as ours:
             directory, results_lock = claim(results.absolute(), run_id)
             ours.callback(os.close, results_lock)
             record = Record(
-                run_id, scenario.id, str(project.root), str(directory), time.time(), secrets, os.urandom(16).hex()
+                run_id,
+                scenario.id,
+                str(project.root),
+                str(directory),
+                time.time(),
+                secrets,
+                os.urandom(16).hex(),
+                f"{os.getpid()}:{threading.get_ident()}",
             )
             files, alive = RunFiles.create(record)
             ours.callback(os.close, alive)
@@ -89,12 +97,11 @@ class Handle:
                 stderr=log,
                 pass_fds=descriptors,
                 # Under an outer run's mark, it would be killed before it could tidy up.
-                env={name: value for name, value in os.environ.items() if name not in _MARKS},
+                env={name: value for name, value in os.environ.items() if name not in (RUN_MARK, PHASE_MARK)},
                 start_new_session=True,
             )
         channel = Channel(lifeline)
-        with suppress(ConnectionError):
-            channel.tell(Order(scenario, project.settings, files, invocation, test_jobs))
+        channel.tell(Order(scenario, project.settings, files, invocation, test_jobs))
         return cls(files, record, channel, owner)
 
     @classmethod
@@ -106,14 +113,21 @@ class Handle:
 
     def interrupt(self, number: int) -> None:
         self.interrupted = True
-        with suppress(OSError):
-            self._channel.tell("interrupt", number)
+        self._channel.tell("interrupt", number)
 
-    def ask(self, *message: Any, observe: Observer = lambda _: None) -> Any:
+    def ask(self, *message: Any) -> Any:
         try:
-            return self._channel.ask(*message, observe=observe)
-        except ConnectionError:
+            return self._channel.ask(*message)
+        except OwnerGone:
             raise RunError(f"the run of {self.record.scenario} has ended") from None
+        except (RunError, Refused):
+            raise
+        except BaseException:
+            # Its answer is still to come, and would be taken for that of the next request.
+            self.interrupt(signal.SIGINT)
+            self._channel.tell("finish")
+            self._channel.await_close()
+            raise
 
     def drive(
         self, phases: Sequence[str], observe: Observer, *, keep: bool, scenario: Scenario | None = None
@@ -130,7 +144,7 @@ class Handle:
             result = self._channel.ask("keep" if keep else "finish", observe=observe)
             if not keep:
                 self._channel.await_close()
-        except ConnectionError:
+        except OwnerGone:
             result, keep = self._after_death(), False
         finally:
             self._channel.close()
@@ -147,6 +161,24 @@ class Handle:
         with suppress(RunError):
             reap(self._files)
         with suppress(Refused):
-            if belongs_to(self.directory, self.record.id):
-                return replace(read_result(self.directory / RESULT), id=self.record.id)
-        return killed_result(self.record)
+            if (result := read_result(self.directory / RESULT)).id == self.record.id:
+                return result
+        return killed_result(self._files, self.record)
+
+
+def bring_down(project: Project, scenario_id: str | None) -> tuple[list[str], list[str]]:
+    """Finishes kept runs, waits for those that are tidying up, and reaps killed ones. As `reap_dead_runs`."""
+    removed, failures = [], []
+    runs = runs_of(project, scenario_id)
+    for files, record in runs:
+        if files.kept and not record.leaving:
+            result = Handle.attach(files, record).drive(["down"], lambda _: None, keep=False).result
+            removed.append(f"the kept run of {record.scenario}")
+            failures += [trouble.message for trouble in result.troubles if trouble.phase == "down"]
+        deadline = time.monotonic() + _LEAVING_SECONDS
+        while record.leaving and files.alive and time.monotonic() < deadline:
+            time.sleep(0.05)
+        if record.leaving and files.alive:
+            failures.append(f"the run of {record.scenario} is still tidying up")
+    reaped, stuck = reap_dead_runs(files for files, _ in runs)
+    return removed + reaped, failures + stuck

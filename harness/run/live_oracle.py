@@ -1,7 +1,6 @@
 """The oracle under the waiting rule."""
 
 import asyncio
-import shutil
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from harness.evidence.rows import RowsWriter
 from harness.families.context import Context
 from harness.model.base import format_duration, plural
 from harness.model.errors import Refused, RunError
-from harness.model.result import Fault, OracleResult, Trouble
+from harness.model.result import Fault, OracleResult, Status, Trouble
 from harness.oracle.judge import Oracle
 from harness.run.capture_watch import CaptureWatch, Frozen
 from harness.run.source_log import SourceLog
@@ -26,8 +25,8 @@ class Judged(NamedTuple):
     frozen: Frozen | None = None
 
     @property
-    def exit_code(self) -> int:
-        return 3 if self.trouble else 0 if self.oracle and self.oracle.passed else 1
+    def status(self) -> Status:
+        return self.trouble.status if self.trouble else "failed" if self.oracle and not self.oracle.passed else "passed"
 
     @property
     def reason(self) -> str:
@@ -60,9 +59,7 @@ class LiveOracle:
         if config is None:
             raise RunError("the oracle was called, and the scenario has no oracle.json")
         if not expected.exists():
-            if not (written := self._context.directory / EXPECTED).exists():
-                raise RunError(f"nothing is expected: the workload must emit, or write $E2E_RESULTS_DIR/{EXPECTED}")
-            shutil.copyfile(written, expected)
+            raise RunError(f"nothing is expected: the workload must emit, or write $E2E_RESULTS_DIR/{EXPECTED}")
         oracle = Oracle(config, expected, emitted if emitted.exists() else None)
         if self._source:
             oracle.start_source()

@@ -17,7 +17,7 @@ from harness.model.oracle import OracleConfig
 from harness.model.result import Result, Trouble
 from harness.model.verdict import conclude
 from harness.oracle.judge import Oracle, is_array
-from harness.report.files import remove_reports, write_reports
+from harness.report.files import make_room, write_reports
 from harness.store import layout as names
 from harness.store.results import read_result
 
@@ -51,12 +51,12 @@ def judge(
     files = {names.ORACLE: Path(config), names.EXPECTED: Path(expected), names.CAPTURE: Path(actual)}
     files |= {names.SOURCE: Path(source)} if source else {}
     result = Result(scenario="oracle", started_at=time.time(), file=str(config))
+    if directory:
+        make_room(directory)
     try:
-        if directory:
-            _make_room(directory)
         result = _judged(result, files, directory, mutate=mutate)
     except Refused as refusal:
-        if directory and directory.is_dir():
+        if directory:
             with suppress(OSError):
                 write_reports(conclude(replace(result, troubles=[Trouble(str(refusal))])), directory)
         raise
@@ -122,14 +122,6 @@ def _mutated(result: Result, oracle: Oracle, selected: Sequence[Line]) -> Result
 
 def _same_file(one: Path, other: Path) -> bool:
     return one.exists() and other.exists() and one.samefile(other)
-
-
-def _make_room(directory: Path) -> None:
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        remove_reports(directory)
-    except OSError as error:
-        raise Refused.at(directory, f"cannot be used for results: {error.strerror}; choose another") from None
 
 
 def _store_inputs(directory: Path, files: dict[str, Path]) -> None:

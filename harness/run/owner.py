@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,11 @@ from typing import Any
 
 import uvloop
 
+from harness.load.scenario import Scenario
 from harness.model.base import Address
 from harness.model.errors import Refused, RunError
 from harness.model.progress import Progress
-from harness.model.result import Result
+from harness.model.result import EXIT_CODES, Result
 from harness.run.channel import HEADER_BYTES, frame
 from harness.run.lifecycle import Run
 from harness.run.order import Order
@@ -34,15 +35,15 @@ class Owner:
 
     def __init__(self) -> None:
         self._run: Run
-        self._audience: asyncio.StreamWriter | None = None
+        self._driver: asyncio.StreamWriter | None = None
         self._driving = asyncio.Lock()
         self._kept = False
         self._finished: tuple[Result, bool] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
     def _observe(self, progress: Progress) -> None:
-        if self._audience and not self._audience.is_closing():
-            self._audience.write(frame("progress", progress))
+        if self._driver and not self._driver.is_closing():
+            self._driver.write(frame("progress", progress))
 
     def _spawn(self, work: Any) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -65,7 +66,8 @@ class Owner:
         await asyncio.Event().wait()
 
     def _abandon(self, number: int) -> None:
-        self._run.interrupt(number)
+        self._run.context.files.amend(leaving=True)
+        self._run.supervisor.interrupt(number)
         self._spawn(self._answer(None, "finish"))
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -73,24 +75,28 @@ class Owner:
             while True:
                 verb, *arguments = await _receive(reader)
                 if verb == "interrupt":
-                    self._run.interrupt(*arguments)
+                    self._run.supervisor.interrupt(*arguments)
                 else:
                     self._spawn(self._answer(writer, verb, *arguments))
-        if self._audience is writer and self._driving.locked():
-            self._run.interrupt(signal.SIGHUP)
+        if self._driver is writer:
+            self._driver = None
+            if self._driving.locked():
+                self._run.supervisor.interrupt(signal.SIGHUP)
         writer.close()
 
     async def _answer(self, writer: asyncio.StreamWriter | None, verb: str, *arguments: Any) -> None:
         driving: dict[str, Callable[..., Awaitable[Any]]] = {
-            "resume": self._run.resume,
-            "advance": self._advance,
+            "resume": self._resume,
+            "advance": self._run.advance,
             "keep": self._keep,
             "finish": self._finish,
         }
         try:
+            if verb == "resume" and self._driver:
+                raise Refused.because("another command is at work on the kept run; wait for it")
             if verb in driving:
                 async with self._driving:
-                    self._audience = writer
+                    self._driver = writer
                     answer = frame("done", await driving[verb](*arguments))
             else:
                 answer = frame("done", await self._queries()[verb](*arguments))
@@ -116,18 +122,21 @@ class Owner:
         # Not by returning: threads that wait on the engine would hold the exit up.
         os._exit(0)
 
-    async def _advance(self, names: Sequence[str]) -> Result:
-        await self._run.advance(names)
-        return self._run.so_far()
+    async def _resume(self, scenario: Scenario | None) -> None:
+        try:
+            await self._run.resume(scenario)
+        except BaseException:
+            self._driver = None
+            raise
 
     async def _keep(self) -> Result:
         result = await self._run.pause()
-        self._kept = True
+        self._kept, self._driver = True, None
         self._run.context.files.amend(kept=True)
         return result
 
     async def _finish(self) -> Result:
-        self._run.context.files.amend(kept=False)
+        self._run.context.files.amend(kept=False, leaving=True)
         self._finished = self._finished or await self._run.finish()
         return self._finished[0]
 
@@ -144,24 +153,26 @@ class Owner:
         }
 
     async def _for_script(self, work: Callable[..., Awaitable[tuple[int, str]]], *arguments: str) -> tuple[int, str]:
-        self._run.helpers.add(asyncio.current_task())  # type: ignore[arg-type]
+        self._run.supervisor.adopt_current_task()
         try:
             return await work(*arguments)
         except (RunError, Refused, OSError) as error:
             trouble = trouble_from(error, None)
-            return 3, f"{trouble.detail}\n{trouble.message}".strip()
+            return EXIT_CODES["error"], f"{trouble.detail}\n{trouble.message}".strip()
 
     async def _default(self, phase: str = "") -> tuple[int, str]:
-        if phase == "verify" and self._run.context.scenario.oracle:
+        scenario = self._run.context.scenario
+        if phase != "verify":
+            await self._run.phases.default(phase)
+        elif scenario.oracle or not scenario.tests.tests:
             return await self._oracle()
-        await self._run.phases.default(phase)
         return 0, ""
 
     async def _oracle(self, capture: str = "") -> tuple[int, str]:
-        if self._run.current != "verify":
-            return 3, "the oracle belongs in verify.sh, or its verdict would be lost"
+        if self._run.supervisor.phase != "verify":
+            raise RunError("the oracle belongs in verify.sh, or its verdict would be lost")
         judged = await self._run.phases.oracle(Path(os.path.abspath(capture)) if capture else None)
-        return judged.exit_code, judged.reason
+        return EXIT_CODES[judged.status], judged.reason
 
     async def _address(self, host: str, port: int) -> Address:
         addresses = self._run.context.addresses

@@ -1,21 +1,26 @@
 """What each phase does: its script, or its default."""
 
+import os
 import shutil
+from collections.abc import Awaitable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from harness.families.base import Family
 from harness.model.errors import Refused, RunError, Unmet
 from harness.model.progress import Observer
-from harness.model.result import Fault, ServiceState, Trouble
+from harness.model.result import EXIT_CODES, Fault, Result, ServiceState, Trouble
+from harness.model.scenario import MAIN_PHASES
 from harness.run.listeners import Listeners, fixed_ports
 from harness.run.live_oracle import Judged, LiveOracle
 from harness.run.source_log import SourceLog
 from harness.run.workspace import CA_FILE
 from harness.store import layout as names
 from harness.store.results import read_result
-from harness.system.processes import script_command, tail_of
+from harness.system.processes import script_command, tail_of, with_last_line
 from harness.system.waiting import together
 from harness.system.warmup import import_meanwhile
 
@@ -26,14 +31,14 @@ _WORKLOAD_OUTPUTS = (names.EXPECTED, names.EMITTED, names.SOURCE, names.ACTUAL)
 
 
 class Phases:
-    """Gathers what the phases find. `judged` has the last judgement of each capture."""
+    """Gathers what the phases find."""
 
     def __init__(self, family: Family, observe: Observer, test_jobs: int) -> None:
         self.family = family
         self.context = family.context
         self.listeners = Listeners(family)
         self.session: TestSession | None = None
-        self.judged: dict[Path, Judged] = {}
+        self.judged: list[Judged] = []
         self.faults: list[Fault] = []
         self.services: list[ServiceState] = []
         self.verified_by_script = False
@@ -42,6 +47,9 @@ class Phases:
         self._source: SourceLog | None = None
         self._capture_start = 0
         self._workloads = 0
+        self._workload_has_run = False
+        self._workload_failure: RunError | None = None
+        self._expects_fixed_rows = False
 
     async def run(self, phase: str) -> None:
         if phase == "up":
@@ -50,11 +58,13 @@ class Phases:
             await self._begin_workload()
         if phase == "verify":
             await self._verify()
+        elif phase == "run_workload" and self.context.scenario.layout.script(phase):
+            await self._workload_script()
         elif self.context.scenario.layout.script(phase):
             await self._script(phase)
-        elif phase != "down":
+        elif phase != "down":  # The lifecycle removes everything after it, script or no script.
             await self.default(phase)
-        if phase in ("up", "run_workload", "verify"):
+        if phase in MAIN_PHASES:
             await self.family.check()
 
     async def default(self, phase: str) -> None:
@@ -66,10 +76,8 @@ class Phases:
             self.services = await self.family.collect()
         elif phase == "down":
             await self.family.down()
-        elif phase != "verify":
+        else:
             raise RunError(f"'{phase}' is not a phase")
-        elif self.context.scenario.oracle:
-            await self.oracle()
 
     async def _prepare(self) -> None:
         context, scenario = self.context, self.context.scenario
@@ -97,17 +105,23 @@ class Phases:
         """In a kept run, nothing that an earlier workload caused may count again."""
         context, again = self.context, self._workloads > 0
         self._workloads += 1
-        self.faults = []
+        self.faults, self._workload_failure, self._workload_has_run, self._expects_fixed_rows = [], None, False, False
         if again:
             for name in _WORKLOAD_OUTPUTS:
                 (context.results / name).unlink(missing_ok=True)
             if self.listeners.capture:
                 self.listeners.capture.clear()
             elif (capture := context.results / names.CAPTURE).exists():
+                # A container may have made it, as another user.
+                with suppress(PermissionError):
+                    os.truncate(capture, 0)
                 self._capture_start = capture.stat().st_size
-        if self.session:
-            self.session.start_over(context.scenario.tests, context.scenario.layout.settings.settle)
+        self.forget_tests()
         await self._follow_source(from_now=again)
+
+    def forget_tests(self) -> None:
+        if self.session:
+            self.session.start_over(self.context.scenario.tests, self.context.scenario.layout.settings.settle)
 
     async def _follow_source(self, *, from_now: bool) -> None:
         if self._source:
@@ -117,14 +131,34 @@ class Phases:
         if self._source:
             await self._source.start()
 
-    async def _default_workload(self) -> None:
-        if workload := self.context.scenario.workload:
-            from harness.workload.steps import Stage, WorkloadRun
+    async def _workload_script(self) -> None:
+        """A default workload that was cut short expects fewer events, so the script cannot excuse it."""
+        try:
+            await self._script("run_workload")
+        except RunError:
+            if not isinstance(self._workload_failure, Unmet):
+                raise
+        if self._workload_failure:
+            raise self._workload_failure
+        if self.context.scenario.workload and not self._workload_has_run:
+            self.context.notes.append("workload.yaml was not run: run_workload.sh does not call run_default_phase")
 
-            read_source = self._source.read if self._source else lambda: None
-            stage = Stage(self.family, self.listeners.sinks, self._capture_start, self.faults, self._tests, read_source)
-            await WorkloadRun(workload, stage).run()
-        await self._tests()
+    async def _default_workload(self) -> None:
+        self._workload_has_run = True
+        self._workload_failure = RunError("run_workload.sh ended before the default workload that it started")
+        try:
+            if workload := self.context.scenario.workload:
+                from harness.workload.steps import Stage, WorkloadRun
+
+                read_source = self._source.read if self._source else lambda: None
+                again, sinks = self._workloads > 1, self.listeners.sinks
+                stage = Stage(self.family, sinks, self._capture_start, again, self.faults, self._tests, read_source)
+                await WorkloadRun(workload, stage).run()
+            await self._tests()
+        except RunError as failure:
+            self._workload_failure = failure
+            raise
+        self._workload_failure = None
 
     async def _tests(self, only: list[str] | None = None) -> None:
         if self.session:
@@ -135,19 +169,23 @@ class Phases:
         if self._source is None:
             await self._follow_source(from_now=False)
         await self._tests()
-        judging = self._verify_script() if self.context.scenario.layout.script("verify") else self.default("verify")
-        await together(judging, *([self.session.settle()] if self.session else []))
+        judging: list[Awaitable[object]] = [self.session.settle()] if self.session else []
+        if self.context.scenario.layout.script("verify"):
+            judging.append(self._verify_script())
+        elif self.context.scenario.oracle:
+            judging.append(self.oracle())
+        await together(*judging)
 
     def forget_verdict(self) -> None:
-        self.judged, self.verified_by_script = {}, False
+        self.judged, self.verified_by_script = [], False
 
     async def _verify_script(self) -> None:
         try:
             await self._script("verify")
             self.verified_by_script = True
-        except Unmet:
-            # The oracle's own account is the better one.
-            if not any(judged.exit_code for judged in self.judged.values()):
+        except Unmet as failure:
+            # If it ended on the oracle's verdict, it has nothing to add.
+            if self._deciding.status == "passed" or not failure.detail.endswith(self._deciding.reason[-200:]):
                 raise
         finally:
             if self.context.scenario.oracle and not self.judged:
@@ -155,16 +193,33 @@ class Phases:
 
     async def oracle(self, capture: Path | None = None) -> Judged:
         capture = capture or self.context.results / names.CAPTURE
+        expected, fixed = self.context.results / names.EXPECTED, self.context.directory / names.EXPECTED
+        if fixed.exists() and (self._expects_fixed_rows or not expected.exists()):
+            self._expects_fixed_rows = True
+            shutil.copyfile(fixed, expected)
         live = LiveOracle(self.context, self.listeners.capture, self._source, self._capture_start, self.faults)
         judged = await live.judge(capture)
-        self.judged.pop(capture, None)
-        self.judged[capture] = judged
+        self.judged.append(judged)
         return judged
 
     @property
-    def deciding(self) -> Judged:
-        """Of several captures, the worst; of equals, the last."""
-        return max(reversed(self.judged.values()), key=lambda judged: judged.exit_code, default=Judged())
+    def _deciding(self) -> Judged:
+        """Of several judgements, the worst; of equals, the last."""
+        return max(reversed(self.judged), key=lambda judged: EXIT_CODES[judged.status], default=Judged())
+
+    def statuses(self) -> list[str]:
+        return [self._deciding.status, *(self.session.statuses() if self.session else ())]
+
+    def added_to(self, result: Result) -> Result:
+        oracle, trouble, _ = self._deciding
+        return replace(
+            result,
+            oracle=oracle,
+            troubles=[trouble, *result.troubles] if trouble else result.troubles,
+            verified_by_script=self.verified_by_script,
+            faults=self.faults,
+            services=self.services,
+        )
 
     async def _script(self, phase: str) -> None:
         context, log = self.context, self.context.log(phase)
@@ -175,9 +230,8 @@ class Phases:
         if code:
             how = f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"
             said = tail_of(log)
-            last = said.strip().rpartition("\n")[2][:300]
             failure = Unmet if phase == "verify" and code > 0 else RunError
-            raise failure(f"{phase}.sh {how}" + (f": {last}" if last else ""), said)
+            raise failure(with_last_line(f"{phase}.sh {how}", said), said)
 
     def _keep_script_reports(self, phase: str) -> None:
         results = self.context.results
@@ -193,7 +247,7 @@ class Phases:
         result = read_result(file)
         if result.oracle or result.status != "passed":
             trouble = Trouble(result.reason, "verify", status=result.status)
-            self.judged[file] = Judged(result.oracle, trouble if result.troubles or not result.oracle else None)
+            self.judged.append(Judged(result.oracle, trouble if result.troubles or not result.oracle else None))
 
     async def close(self) -> None:
         if self._source:
@@ -203,7 +257,7 @@ class Phases:
             await self.session.close()
 
     def store_evidence(self, *, final: bool) -> None:
-        results, frozen = self.context.results, self.deciding.frozen
+        results, frozen = self.context.results, self._deciding.frozen
         if config := self.context.scenario.layout.files.get(names.ORACLE):
             shutil.copyfile(config, results / names.ORACLE)
         if final and frozen and frozen.path.exists():
@@ -211,3 +265,5 @@ class Phases:
             frozen.store(
                 usual if frozen.path == usual or not usual.exists() else results / names.JUDGED, results / names.LATE
             )
+            if (results / names.LATE).exists():
+                self.context.notes.append(f"more came after the wait had ended, and was not judged; see {names.LATE}")

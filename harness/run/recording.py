@@ -124,7 +124,7 @@ def _resource_entries(resources: list[Resource[Any]], secrets: Iterable[str], no
     from harness.store.masking import Masker
     from harness.store.redaction import Redactor, as_data
 
-    masker = Masker(os.urandom(16).hex(), secrets)
+    masker = Masker.random(secrets)
     for resource in resources:
         redactor = Redactor(masker)
         spec = redactor.everywhere(redactor.headers_in(as_data(resource.spec)))

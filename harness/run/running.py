@@ -10,13 +10,15 @@ from harness.evidence.rows import Row, decode_lines
 from harness.load.project import Project
 from harness.load.scenario import Scenario
 from harness.model.base import Address, argv
-from harness.model.errors import RunError
+from harness.model.errors import Refused, RunError
 from harness.model.result import CallRecord, Result
-from harness.report.text import account
-from harness.run.batch import load_checked
+from harness.report.blocks import service_blocks
+from harness.report.text import account, set_all
+from harness.run.checks import load_checked
 from harness.run.handle import Handle
 from harness.run.teardown import reap_dead_runs
-from harness.store.layout import CAPTURE
+from harness.store.layout import CAPTURE, RESULT
+from harness.store.results import read_result
 from harness.system.state import new_id
 
 
@@ -74,8 +76,15 @@ class RunningScenario:
         asyncio.run(settle(look, self._rule))
         return found
 
+    def last_words(self) -> str:
+        """Once it is down: the end of each service's log, and where the rest is."""
+        services = service_blocks(read_result(self.results_dir / RESULT), logs=True)
+        return f"{set_all(services)}\nEvidence: {self.results_dir}".strip()
+
     def run_phases(self, *phases: str) -> Result:
         """`run_workload`, `verify` or both. The result is that of the run so far."""
+        if phases not in (("run_workload",), ("verify",), ("run_workload", "verify")):
+            raise Refused.because("give run_workload, verify, or both in that order")
         result: Result = self._handle.ask("advance", phases)
         return result
 

@@ -14,6 +14,7 @@ from harness.load.suites import resolve_suite
 from harness.model.errors import Refused, suggestion
 
 Chosen = dict[str, set[str]]
+_SHARED = ("tests/e2e/", ".github/actions/", ".github/workflows/_", ".github/workflows/e2e-")
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,14 @@ def changed_files(root: Path, ref: str) -> list[str]:
     return edited + git("ls-files", "--others", "--exclude-standard", "-z")
 
 
+def _own_places(project: Project, layout: Layout) -> list[Path]:
+    return [*layout.layers, project.workflows / f"e2e-{layout.id}.yml"]
+
+
 def _patterns(project: Project, layout: Layout) -> tuple[list[str], list[str]]:
     used = [path for local in local_paths(layout) for path in local.candidates(layout)]
-    own = [*layout.layers, *used, project.workflows / f"e2e-{layout.id}.yml"]
+    linked = [path.resolve() for path in layout.files.values() if path.is_symlink()]
+    own = [*_own_places(project, layout), *used, *linked]
     return [os.path.relpath(path, project.root) for path in own], [p.removeprefix("./") for p in layout.settings.paths]
 
 
@@ -80,8 +86,8 @@ def _affected(project: Project, chosen: Chosen, changed: list[str]) -> Chosen:
     """A changed file that no scenario claims may be the product itself, so it affects all that name no `paths`."""
     layouts = {layout.id: layout for layout in all_layouts(project)}
     patterns = {name: _patterns(project, layout) for name, layout in layouts.items()}
-    shared = [file for file in changed if file.startswith(("tests/e2e/", ".github/workflows/_"))]
-    shared = [file for file in shared if not any(_touches(file, places, ()) for places, _ in patterns.values())]
+    own = [os.path.relpath(path, project.root) for one in layouts.values() for path in _own_places(project, one)]
+    shared = [file for file in changed if file.startswith(_SHARED) and not _touches(file, own, ())]
     outside = [file for file in changed if not file.startswith(("tests/e2e/", ".github/"))]
     wanted = [
         name

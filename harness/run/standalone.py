@@ -18,11 +18,10 @@ from harness.load.resources import plan_from_paths
 from harness.model.base import Address
 from harness.model.errors import Refused, RunError
 from harness.model.progress import Observer, Progress
-from harness.model.resources import TestPlan
 from harness.model.result import Result
 from harness.model.scenario import Settle
 from harness.model.verdict import conclude
-from harness.report.files import remove_reports, write_reports
+from harness.report.files import make_room, write_reports
 from harness.run.recording import Recorder
 from harness.run.troubles import interruption, trouble_from
 from harness.run.workspace import CA_FILE
@@ -47,10 +46,9 @@ class Standalone:
         if unset := [name for name in secrets if not variables.get(name)]:
             raise Refused.because(f"the secret {unset[0]} is not set; export it")
         values = [variables.get(name, "") for name in (*secrets, *self.settings.github.secrets)]
-        self.masker = Masker(os.urandom(16).hex(), values)
-        self.plan: TestPlan = plan_from_paths(
-            list(map(Path, paths)), Path(environment) if environment else None, variables
-        )
+        self.masker = Masker.random(values)
+        with self.masker.refusals():
+            self.plan = plan_from_paths(list(map(Path, paths)), Path(environment) if environment else None, variables)
 
     def session(self, rule: Settle, observe: Observer, jobs: int) -> TestSession:
         return TestSession(self.plan, self.settings, rule, self.addresses, observe, jobs=jobs)
@@ -98,7 +96,7 @@ def run_tests(
         raise Refused.because("quiet must be shorter than the deadline, or the wait could never end")
     import_meanwhile("aiohttp")
     if directory:
-        remove_reports(directory)
+        make_room(directory)
     alone = Standalone(paths, environment, directory, secrets)
     if not alone.plan.tests:
         raise Refused.because(f"there is no Test in {', '.join(map(str, paths))}, so nothing would be checked")
@@ -118,7 +116,6 @@ def run_tests(
             raise
         recorder.finished(result.id, "run", result, alone.plan, alone.masker.secrets)
         if directory:
-            directory.mkdir(parents=True, exist_ok=True)
             write_reports(result, directory)
     return result
 

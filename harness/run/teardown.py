@@ -3,21 +3,24 @@
 import fcntl
 import os
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from harness.model.errors import RunError
+from msgspec.structs import replace
+
+from harness.matching.json import encode
+from harness.model.errors import Refused, RunError
 from harness.model.result import Result, Trouble
 from harness.model.verdict import conclude
 from harness.store.directory import belongs_to, own_files, seal
 from harness.store.layout import MARKER, RESULT
 from harness.store.masking import Masker
+from harness.store.results import read_result
 from harness.system.locks import try_lock
-from harness.system.state import Record, RunFiles
+from harness.system.state import RUN_MARK, Record, RunFiles, write_whole
 
 
 def remove_merged(files: RunFiles) -> None:
@@ -25,9 +28,9 @@ def remove_merged(files: RunFiles) -> None:
         shutil.rmtree(record.merged_directory, ignore_errors=True)
 
 
-def scrub(masker: Masker, files: Iterable[Path]) -> None:
-    for file in files:
-        masker.scrub(file)
+def save_verdict(files: RunFiles, result: Result) -> None:
+    """So that it outlives a death during teardown."""
+    write_whole(files.path / RESULT, encode(result))
 
 
 def forget(files: RunFiles) -> None:
@@ -35,18 +38,24 @@ def forget(files: RunFiles) -> None:
     shutil.rmtree(files.path, ignore_errors=True)
 
 
-def killed_result(record: Record, detail: str = "") -> Result:
-    trouble = Trouble("the run's process was killed before it had a verdict", None, detail)
-    seconds = round(time.time() - record.started_at, 3)
-    result = Result(
-        scenario=record.scenario, id=record.id, started_at=record.started_at, seconds=seconds, troubles=[trouble]
+def killed_result(files: RunFiles, record: Record) -> Result:
+    from harness.system.processes import tail_of
+
+    said = Masker(record.mask_key, record.secret_values).text(tail_of(files.path / "owner.log"))
+    result, phase = Result(scenario=record.scenario, id=record.id, started_at=record.started_at), None
+    with suppress(Refused):
+        result, phase = read_result(files.path / RESULT), "down"
+    trouble = Trouble(
+        f"the run's process was killed before it had {'tidied up' if phase else 'a verdict'}", phase, said
     )
-    return conclude(Masker(record.mask_key, record.secret_values).within(result))
+    return conclude(
+        replace(result, troubles=[*result.troubles, trouble], seconds=round(time.time() - record.started_at, 3))
+    )
 
 
 def reap(files: RunFiles) -> list[str]:
     """Returns what it removed. Raises RunError if something remains, and can then be called again."""
-    from harness.system.processes import RUN_MARK, end_processes, tail_of
+    from harness.system.processes import end_processes
 
     try:
         turn = (files.path / "reaping").open("w")
@@ -63,70 +72,73 @@ def reap(files: RunFiles) -> list[str]:
         finally:
             remove_merged(files)
             with suppress(OSError):
-                _close_results(record, tail_of(files.path / "owner.log"))
+                _close_results(files, record)
         forget(files)
     return [f"run {record.id} of {record.scenario}", *removed]
 
 
 def _remove_stack(record: Record) -> list[str]:
-    for command in record.undo:
-        try:
-            subprocess.run(command, capture_output=True, timeout=120, check=True)
-        except (OSError, subprocess.SubprocessError) as error:
-            raise RunError(f"`{' '.join(command)}` failed: {error}") from None
+    from harness.system.processes import run_undo
+
+    run_undo(record.undo)
     if not record.project:
         return []
     from harness.stack.engine import connect, engine_errors
     from harness.stack.sweep import sweep
 
     with engine_errors():
-        api = connect(timeout=20)
+        api = connect(record.engine_variables, timeout=20)
         removed = sweep(api, record.id, record.project, Path(record.results))
         # A request that the run made as it died may land after the first pass.
         time.sleep(0.3)
         return removed + sweep(api, record.id, record.project)
 
 
-def _close_results(record: Record, detail: str) -> None:
+def _close_results(files: RunFiles, record: Record) -> None:
     from harness.report.files import write_reports
 
     results = Path(record.results)
     if not belongs_to(results, record.id) or (lock := try_lock(results / MARKER)) is None:
         return
     try:
-        scrub(Masker(record.mask_key, record.secret_values), own_files(results))
-        if not (results / RESULT).exists():
-            write_reports(killed_result(record, detail), results)
+        masker, stored_id = Masker(record.mask_key, record.secret_values), None
+        for file in own_files(results):
+            masker.scrub(file)
+        with suppress(Refused):
+            stored_id = read_result(results / RESULT).id
+        if stored_id != record.id:
+            write_reports(killed_result(files, record), results)
         seal(results)
     finally:
         os.close(lock)
 
 
-def reap_dead_runs() -> list[str]:
-    """One that cannot be removed now is left for `harness clean`, which says why."""
-    removed = []
-    for files in RunFiles.all():
-        if not files.alive:
-            with suppress(RunError):
-                removed += reap(files)
-    return removed
+def reap_dead_runs(runs: Iterable[RunFiles] | None = None) -> tuple[list[str], list[str]]:
+    """What was removed, and why anything could not be."""
+    removed, failures = [], []
+    for files in RunFiles.all() if runs is None else runs:
+        try:
+            removed += [] if files.alive else reap(files)
+        except RunError as error:
+            failures.append(f"{files.path} is not yet removed: {error}")
+    return removed, failures
 
 
-def clean() -> list[str]:
+def clean() -> tuple[list[str], list[str]]:
     """Also finds, by label, what is left of runs whose private directory is gone, as after a reboot."""
-    removed = [name for files in RunFiles.all() if not files.alive for name in reap(files)]
     from harness.stack.engine import HOME_LABEL, RUN_LABEL, connect, engine_errors, home
     from harness.stack.sweep import labelled, sweep
 
+    removed, failures = reap_dead_runs()
     try:
-        api = connect()
+        api = connect(os.environ)
     except RunError:
-        return removed
+        return removed, failures
     with engine_errors():
         for run_id in {item.labels[RUN_LABEL] for item in labelled(api, f"{HOME_LABEL}={home()}")}:
             if not RunFiles.of(run_id).alive:
                 removed += sweep(api, run_id, None)
-    return removed
+    return removed, failures
 
 
 if __name__ == "__main__":

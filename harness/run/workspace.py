@@ -24,6 +24,8 @@ def merge_layers(layout: Layout, directory: Path) -> None:
         merged |= {path.relative_to(layer): path for path in sorted(layer.rglob("*"))}
     directory.mkdir(exist_ok=True)
     for relative, source in merged.items():
+        if any((directory / parent).is_symlink() for parent in relative.parents):
+            continue  # A nearer layer has a link there, and what it leads to is not ours to write.
         if source.is_dir() and not source.is_symlink():
             (directory / relative).mkdir(exist_ok=True)
         elif source.is_dir():

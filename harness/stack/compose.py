@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.model.errors import RunError
-from harness.system.processes import Processes, tail_of
+from harness.system.processes import Processes, tail_of, with_last_line
 
 
 class Compose:
@@ -24,7 +24,7 @@ class Compose:
         if found.exit_code and ("unknown flag" in found.stderr or "not a docker command" in found.stderr):
             raise RunError("Docker Compose 2.24 or later is not installed; see `harness doctor`", found.stderr[:300])
         model = json.loads(found.checked(f"reading {files[0].name}"))
-        with self._log.open("a") as log:
+        with self._log.open("a", encoding="utf-8") as log:
             log.write(found.stderr)
         if not model.get("services"):
             raise RunError(f"{files[0].name} has no services")
@@ -37,4 +37,4 @@ class Compose:
         """On the rewritten model, which COMPOSE_FILE names."""
         if await self._processes.logged(["docker", "compose", "--ansi=never", *arguments], self._log):
             said = tail_of(self._log)
-            raise RunError(f"{doing} failed: {said.rpartition(chr(10))[2].strip()[:300]}", said)
+            raise RunError(with_last_line(f"{doing} failed", said), said)

@@ -2,9 +2,8 @@
 
 import asyncio
 import threading
-import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any
 
 from docker.errors import NotFound
@@ -24,7 +23,7 @@ class DeathWatch:
         self.left_down: set[str] = set()
         self._engine = engine
         self._project = project
-        self._faults: list[tuple[str, list[float]]] = []
+        self._expected: list[str] = []
         self._restarts: dict[str, int] = {}
 
     async def start(self) -> None:
@@ -47,39 +46,31 @@ class DeathWatch:
 
         threading.Thread(target=watch, daemon=True).start()
 
-    @contextmanager
-    def declared_fault(self, service: str) -> Iterator[None]:
-        span = [time.monotonic(), float("inf")]
-        self._faults.append((service, span))
-        try:
-            yield
-        finally:
-            # The engine's events trail its answers a little. A real crash in this time is still found by `check`.
-            span[1] = time.monotonic() + 0.25
-
-    def _excused(self, container: Container) -> bool:
-        now = time.monotonic()
-        faulted = any(service == container.service and start <= now <= end for service, (start, end) in self._faults)
-        return faulted or container.service in self.may_exit
+    def expect_death(self, container: Container) -> None:
+        """Just the one that a fault is about to cause."""
+        self._expected.append(container.id)
 
     def _death_in(self, event: dict[str, Any], container: Container) -> RunError | None:
-        if self._excused(container):
-            return None
         action, code = event["Action"], event["Actor"]["Attributes"].get("exitCode", "0")
+        if action == "die" and container.id in self._expected:
+            self._expected.remove(container.id)
+            return None
+        if container.service in self.may_exit:
+            return None
         if action == "start":
-            return self._death_by_state(container)
+            return self._death_by_state(container, only_restarts=True)
         what = {"oom": "ran out of memory", "restart": "restarted"}.get(action)
         if what is None and code != "0":
             what = f"died with exit code {code}"
         return RunError(*describe_end(self._engine.api, container, what)) if what else None
 
-    def _death_by_state(self, container: Container) -> RunError | None:
+    def _death_by_state(self, container: Container, *, only_restarts: bool = False) -> RunError | None:
         try:
             found = self._engine.api.inspect_container(container.id)
         except NotFound:
             return None
         state = found["State"]
-        if state["Status"] in ("exited", "dead", "restarting") and state["ExitCode"]:
+        if state["Status"] in ("exited", "dead", "restarting") and state["ExitCode"] and not only_restarts:
             what = f"died with exit code {state['ExitCode']}"
         elif state["OOMKilled"]:
             what = "ran out of memory"

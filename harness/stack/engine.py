@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -48,9 +48,14 @@ def engine_errors() -> Iterator[None]:
         raise RunError("the Docker engine does not answer; start it, or see `harness doctor`", str(error)) from None
 
 
-def connect(timeout: int = 60) -> Any:
+def engine_variables(env: Mapping[str, str]) -> dict[str, str]:
+    # Never empty, or the library would read this process's own.
+    return {"DOCKER_HOST": ""} | {name: value for name, value in env.items() if name.startswith("DOCKER_")}
+
+
+def connect(env: Mapping[str, str], timeout: int = 60) -> Any:
     with engine_errors():
-        api = docker.from_env(timeout=min(timeout, 10), max_pool_size=64).api
+        api = docker.from_env(environment=engine_variables(env), timeout=min(timeout, 10), max_pool_size=64).api
     api.timeout = timeout
     # Requests would otherwise look for proxy settings and .netrc on every call.
     api.trust_env = not api.base_url.startswith("http+docker://")

@@ -1,7 +1,7 @@
 """Faults on a service, each confirmed against the engine's own state."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from typing import Any
 
 from harness.model.errors import RunError
@@ -17,13 +17,14 @@ _CONFIRM_SECONDS = 10
 async def service_fault(stack: Stack, kind: str, service: str, *, undo: bool) -> AsyncIterator[None]:
     """The fault holds inside the block. Afterwards, with `undo`, the service is ready again."""
     victims = [_Victim(stack, container) for container in await stack.containers(service)]
-    with stack.deaths.declared_fault(service) if kind in ("kill", "restart") else nullcontext():
-        await together(*(victim.hit(kind) for victim in victims))
-        yield
-        if not undo:
-            stack.deaths.left_down.add(service)
-            return
-        await together(*(victim.restore(kind) for victim in victims))
+    for victim in victims if kind in ("kill", "restart") else ():
+        stack.deaths.expect_death(victim.container)
+    await together(*(victim.hit(kind) for victim in victims))
+    yield
+    if not undo:
+        stack.deaths.left_down.add(service)
+        return
+    await together(*(victim.restore(kind) for victim in victims))
     stack.deaths.on_change(service)
     if kind in ("kill", "restart"):
         await together(*(stack.readiness.ready(victim.container) for victim in victims))

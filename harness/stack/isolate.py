@@ -26,7 +26,7 @@ class Reliance:
         uses_docker = re.search(r"\bdocker\b(?![ -]compose)", self.scripts)
         return bool(uses_docker and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", self.scripts))
 
-    def on_port(self, port: str) -> bool:
+    def may_need_port(self, port: str) -> bool:
         # A script can come by a port in too many ways to tell.
         return bool(self.scripts or re.search(rf"(localhost|127\.0\.0\.1|\]|\}}):{port}\b", self.declarations))
 
@@ -76,7 +76,7 @@ class Isolation:
             self.turns.append("the host's network")
         for port in service.get("ports") or ():
             published = str(port.get("published") or "0")
-            if published != "0" and (via_host or self.reliance.on_port(published)):
+            if published != "0" and (via_host or self.reliance.may_need_port(published)):
                 self.turns.append(f"host port {published}")
             else:
                 port.pop("published", None)

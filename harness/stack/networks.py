@@ -57,6 +57,8 @@ async def _create_all(engine: Engine, wanted: dict[str, Model], labels: dict[str
 
 
 def _create(api: Any, spec: Model, labels: dict[str, str]) -> Network:
+    if spec.get("enable_ipv4") is False:
+        raise RunError(f"the network {spec['name']} has no IPv4, which the harness needs to reach its services")
     ipam = spec.get("ipam") or {}
     pool_keys = {"subnet": "Subnet", "ip_range": "IPRange", "gateway": "Gateway", "aux_addresses": "AuxiliaryAddresses"}
     pools = [{pool_keys[k]: v for k, v in pool.items() if k in pool_keys} for pool in ipam.get("config") or ()]

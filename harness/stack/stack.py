@@ -151,8 +151,11 @@ class Stack:
                 return name
         return None
 
-    def network_owner(self, service: str) -> str:
+    def network_owner(self, service: str) -> str | None:
+        """The service whose network it uses; None for the host's."""
         mode = str(self.services[service].get("network_mode", ""))
+        if mode == "host":
+            return None
         return self.network_owner(mode.removeprefix("service:")) if mode.startswith("service:") else service
 
     async def execute(self, service: str, command: Sequence[str]) -> Output:

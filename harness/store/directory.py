@@ -1,6 +1,7 @@
 """Claiming a results directory, and clearing from it only what a run put there."""
 
 import os
+import re
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -108,6 +109,14 @@ def note_additions(directory: Path) -> None:
         marker.foreign = [n for n in _storable(_files(directory)) if n not in known and not n.startswith(f"{LOGS}/")]
         marker.made = None
         _write_marker(directory, marker)
+
+
+def make_uploadable(directory: Path) -> None:
+    """One such character in one name fails the upload of the whole artifact."""
+    for file in own_files(directory):
+        name = re.sub(r'[":<>|*?\r\n]', "_", str(file.relative_to(directory)))
+        if not (safe := directory / name).exists():
+            os.renames(file, safe)
 
 
 def seal(directory: Path) -> None:

@@ -14,7 +14,6 @@ from harness.load.project import Project, settings_of
 from harness.model.errors import Refused
 
 EXECUTIONS = ("scenario", "run", "testsuite", "test")
-RESOURCES = ("Environment", "Test", "TestSuite")
 
 
 class Entry(Struct, frozen=True):

@@ -5,7 +5,9 @@ import json
 import mmap
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
@@ -13,12 +15,15 @@ from urllib.parse import quote, quote_plus
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness.model.errors import Refused
+
 T = TypeVar("T")
 # These hold the harness's own words, which a short secret such as "pass" must not spoil.
 _VOCABULARY = frozenset(
-    ("status", "kind", "policy", "phase", "broken", "counts", "marks", "id", "test_ids", "scenario")
+    ("status", "kind", "policy", "phase", "broken", "counts", "marks", "id", "emitted", "test_ids", "scenario")
 )
-_CUT = re.compile(r"\.\.\. \(\d+ characters\)")
+_SHORTEST_CUT = 80
+_PIECE = 10
 _SHORTEST_PART = 6
 
 
@@ -27,6 +32,10 @@ def _spellings(secret: str) -> set[str]:
     twice = {json.dumps(form, ensure_ascii=False)[1:-1] for form in escaped}
     slashes = {form.replace("/", "\\/") for form in escaped}
     return {secret, quote(secret), quote(secret, safe=""), quote_plus(secret), *escaped, *twice, *slashes}
+
+
+def _shared_start(one: str, other: str) -> str:
+    return os.path.commonprefix([one, other])  # noqa: RUF071 - by character is what is wanted
 
 
 class Masker:
@@ -38,6 +47,19 @@ class Masker:
         parts = self.secrets | {line for line in lines if len(line) >= _SHORTEST_PART}
         self._masks = {form: self.mask(secret) for secret in sorted(parts) for form in _spellings(secret)}
         self._longest_first = sorted(self._masks, key=len, reverse=True)
+
+    @classmethod
+    def random(cls, secrets: Iterable[str]) -> "Masker":
+        return cls(os.urandom(16).hex(), secrets)
+
+    @contextmanager
+    def refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            raise Refused(
+                *(problem._replace(message=self.text(problem.message)) for problem in refusal.problems)
+            ) from None
 
     def including(self, secrets: Iterable[str]) -> "Masker":
         more = set(secrets) - self.secrets
@@ -54,13 +76,27 @@ class Masker:
     def text(self, text: str) -> str:
         if present := [form for form in self._longest_first if form in text]:
             text = re.sub("|".join(map(re.escape, present)), lambda found: self._masks[found[0]], text)
-        for cut in reversed(list(_CUT.finditer(text))):
-            # A long value is shown by its start, which may end inside a secret.
-            end = cut.start()
-            starts = (n for form in self._masks for n in range(4, len(form)) if text.endswith(form[:n], 0, end))
-            if length := max(starts, default=0):
-                text = f"{text[: end - length]}***{text[end:]}"
-        return text
+        return self._without_pieces(text) if len(text) >= _SHORTEST_CUT and self._pieces else text
+
+    @cached_property
+    def _pieces(self) -> dict[str, tuple[str, int]]:
+        return {
+            form[at : at + _PIECE]: (form, at)
+            for form in self._masks
+            for at in range(0, len(form) - _PIECE + 1, _PIECE)
+        }
+
+    def _without_pieces(self, text: str) -> str:
+        """A long text is shown by its start or its end, and the cut may fall inside a secret."""
+        kept, done = [], 0
+        for index in range(len(text) - _PIECE + 1):
+            if index >= done and (found := self._pieces.get(text[index : index + _PIECE])):
+                form, at = found
+                before = len(_shared_start(text[max(done, index - at) : index][::-1], form[:at][::-1]))
+                after = len(_shared_start(text[index : index + len(form)], form[at:]))
+                kept.append(f"{text[done : index - before]}***")
+                done = index + after
+        return "".join([*kept, text[done:]])
 
     def within(self, value: T) -> T:
         """Any part of a result, with all of its text masked."""
@@ -70,13 +106,22 @@ class Masker:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, Struct):
-            names = (name for name in value.__struct_fields__ if name not in _VOCABULARY)
-            return replace(value, **{name: self._within(getattr(value, name)) for name in names})
+            fields = {name: getattr(value, name) for name in value.__struct_fields__ if name not in _VOCABULARY}
+            # A struct's own numbers are counts and lines.
+            data = {
+                name: item for name, item in fields.items() if type(item) is not int or name in ("expected", "actual")
+            }
+            return replace(value, **{name: self._within(item) for name, item in data.items()})
         if isinstance(value, dict):
             return {self._within(key): self._within(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return type(value)(map(self._within, value))
-        return self._masks.get(str(value), value) if type(value) is int and value >= 10**_SHORTEST_PART else value
+        return self._masks.get(str(value), value) if type(value) is int else value
+
+    def _stored_mask(self, form: str, path: Path) -> bytes:
+        """Digits stand in for digits in JSON, where they may be part of a number."""
+        mask = self._masks[form]
+        return (f"9{int(mask.strip('*'), 16)}" if form.isdigit() and "json" in path.suffix else mask).encode()
 
     def scrub(self, path: Path) -> None:
         if not self._masks or path.is_symlink() or not path.is_file() or not path.stat().st_size:
@@ -88,7 +133,7 @@ class Masker:
             partial, done = path.with_name(f"{path.name}.partial"), 0
             with partial.open("wb") as clean:
                 for start, end in map(re.Match.span, re.finditer(b"|".join(map(re.escape, present)), content)):
-                    clean.write(content[done:start] + self._masks[os.fsdecode(content[start:end])].encode())
+                    clean.write(content[done:start] + self._stored_mask(os.fsdecode(content[start:end]), path))
                     done = end
                 file.seek(done)
                 clean.writelines(iter(lambda: file.read(1 << 20), b""))

@@ -15,11 +15,12 @@ _FORWARDER_SECONDS = 0.1
 class Addresses:
     """`offered` are the harness's own listeners. Any other name is a service of the stack, or is left as it is."""
 
-    def __init__(self, patience: float = 30) -> None:
+    def __init__(self, deadline: float = 30) -> None:
         self.offered: dict[Address, Address] = {}
         self.service_named: Callable[[str], str | None] = lambda _: None
         self.reach: Callable[[str, int], Awaitable[Address]] | None = None
-        self._patience = patience
+        # A little less, so that a wrong port is named before a request's own time limit hides it.
+        self._patience = deadline * 0.9
         self._known: dict[tuple[str, int], Address] = {}
         self._has_accepted: set[tuple[str, int]] = set()
         self._asking: defaultdict[tuple[str, int], asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -58,7 +59,7 @@ class Addresses:
             if not await _accepts(target) and not await until(accepts, self._patience):
                 waited = format_duration(self._patience)
                 raise ConnectionRefusedError(
-                    f"{service}:{port} accepted no connection in {waited}; does it listen on 0.0.0.0?"
+                    f"{service}:{port} accepted no connection in {waited}; is that its port, on 0.0.0.0?"
                 )
         return target
 

@@ -2,10 +2,11 @@
 
 import asyncio
 import os
+import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -13,10 +14,14 @@ from typing import IO, Any, NamedTuple
 import psutil
 
 from harness.model.errors import RunError
+from harness.system.state import PHASE_MARK, RUN_MARK
 
-RUN_MARK = "E2E_RUN_ID"
-PHASE_MARK = "E2E_PHASE"
 _GRACE_SECONDS = 1.0
+
+
+def with_last_line(message: str, output: str) -> str:
+    last = output.strip().rpartition("\n")[2].strip()[:300]
+    return f"{message}: {last}" if last else message
 
 
 class Output(NamedTuple):
@@ -31,10 +36,7 @@ class Output(NamedTuple):
     def checked(self, doing: str) -> str:
         if self.exit_code:
             said = (self.stderr or self.stdout).strip()
-            last = said.rpartition("\n")[2][:300]
-            raise RunError(
-                f"{doing} failed with exit code {self.exit_code}" + (f": {last}" if last else ""), said[-4000:]
-            )
+            raise RunError(with_last_line(f"{doing} failed with exit code {self.exit_code}", said), said[-4000:])
         return self.stdout
 
 
@@ -114,6 +116,19 @@ def _find(marks: Mapping[str, str], sessions: Collection[int], known: set[psutil
         found.update(descendants)
         pending += descendants
     return found
+
+
+def run_undo(commands: Iterable[Sequence[str]]) -> None:
+    """Tries them all. They carry no mark, so they outlive the ending of the run's processes."""
+    failures = []
+    for command in commands:
+        try:
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=False)
+            Output.of(done.returncode, done.stdout, done.stderr).checked(f"`{shlex.join(command)}`")
+        except (OSError, subprocess.TimeoutExpired, RunError) as error:
+            failures.append(str(error))
+    if failures:
+        raise RunError(failures[0], "\n".join(failures[1:]))
 
 
 def script_command(script: Path) -> list[str]:

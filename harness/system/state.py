@@ -12,6 +12,10 @@ from msgspec.structs import replace
 from harness.model.errors import Refused
 from harness.system.locks import is_locked, try_lock
 
+# In the environment of each process that a run starts.
+RUN_MARK = "E2E_RUN_ID"
+PHASE_MARK = "E2E_PHASE"
+
 
 def new_id() -> str:
     return os.urandom(6).hex()
@@ -36,10 +40,13 @@ class Record(msgspec.Struct, frozen=True):
     started_at: float
     secret_values: tuple[str, ...]
     mask_key: str
+    driver: str = ""
     project: str | None = None
+    engine_variables: dict[str, str] = {}
     merged_directory: str | None = None
     undo: tuple[tuple[str, ...], ...] = ()
     kept: bool = False
+    leaving: bool = False
 
 
 @dataclass(frozen=True)

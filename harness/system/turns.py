@@ -31,6 +31,14 @@ async def _take(thing: str, run_id: str, waiting: Waiting) -> int:
                     raise RunError(
                         f"a kept run of {record.scenario} holds {thing}; run `harness down {record.scenario}`"
                     )
+                if (
+                    (record := holder.record())
+                    and (own := RunFiles.of(run_id).record())
+                    and record.driver == own.driver
+                ):
+                    raise RunError(
+                        f"{record.scenario}, which this same caller has running, holds {thing}; end it first"
+                    )
                 await asyncio.sleep(0.05)
     path.write_text(run_id)
     return descriptor

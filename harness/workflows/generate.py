@@ -1,6 +1,6 @@
 """The named, family and suite workflows, as data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from harness.load.layout import Layout, all_layouts
@@ -14,7 +14,7 @@ Yaml = dict[str, Any]
 MAX_CALLED = 50
 PLAN_JOB = "plan"
 _ACTIONS = {"checkout": "v7", "setup-python": "v7", "upload-artifact": "v7", "download-artifact": "v8"}
-_READ_ONLY = {"contents": "read"}
+_SET_UP_AND_TIDYING_MINUTES = 15
 
 
 def named_file(name: str) -> str:
@@ -41,6 +41,10 @@ def _expression(text: str) -> str:
     return f"${{{{ {text} }}}}"
 
 
+def _from_secrets(names: Iterable[str]) -> Yaml:
+    return {name: _expression(f"secrets.{name}") for name in names}
+
+
 class _Generator:
     def __init__(self, project: Project, layouts: Sequence[Layout]) -> None:
         self._github: Github = project.settings.github
@@ -51,7 +55,8 @@ class _Generator:
         return sorted({*self._github.secrets, *(name for layout in layouts for name in layout.settings.secrets)})
 
     def _passing(self, *layouts: Layout) -> Yaml:
-        return {name: _expression(f"secrets.{name}") for name in self._secrets(*layouts)}
+        """GITHUB_TOKEN is there in every called workflow, and GitHub refuses one that declares it."""
+        return _from_secrets(name for name in self._secrets(*layouts) if name != "GITHUB_TOKEN")
 
     def _inputs(self) -> Yaml:
         given = self._github.inputs.items()
@@ -63,7 +68,7 @@ class _Generator:
         return {name: _expression(f"inputs.{name}") for name in self._github.inputs}
 
     def _callable(self, inputs: Yaml, *layouts: Layout) -> Yaml:
-        secrets = {name: {"required": False} for name in self._secrets(*layouts)}
+        secrets = {name: {"required": False} for name in self._passing(*layouts)}
         return _without_empty(inputs=inputs, secrets=secrets)
 
     def _uses(self, action: str, settings: Yaml, name: str | None = None, when: str | None = None) -> Yaml:
@@ -85,24 +90,34 @@ class _Generator:
         runner = runs_on if isinstance(runs_on, str) else list(runs_on)
         return _without_empty(**more, runs_on=runner, timeout_minutes=minutes, steps=first + steps)
 
+    def _workflow(self, name: str, triggers: Yaml, jobs: Yaml, concurrency: Yaml | None = None) -> Yaml:
+        permissions = {"contents": "read"} | self._github.permissions
+        return _without_empty(name=name, on=triggers, permissions=permissions, concurrency=concurrency, jobs=jobs)
+
     def family(self, family: str) -> Yaml:
         members = [layout for layout in self._layouts.values() if layout.family == family]
-        scenario, secrets = _expression("inputs.scenario_id"), self._passing(*members)
-        artifact = {"name": f"e2e-{scenario}", "path": f"{E2E}/results/{scenario}", "overwrite": True}
+        scenario, secrets = _expression("inputs.scenario_id"), _from_secrets(self._secrets(*members))
+        artifact = {
+            "name": f"e2e-{scenario}",
+            "path": _expression(f"steps.run.outputs.results || format('{E2E}/results/{{0}}', inputs.scenario_id)"),
+            "overwrite": True,
+        }
         steps = [
             *self._github.setup,
             # With exec, since a cancellation signals only the step's own process.
             _without_empty(name="Run the scenario", id="run", env=secrets, run='exec harness run "$SCENARIO_ID"'),
-            {"name": "Tear down", "if": "always()", "run": 'harness down "$SCENARIO_ID"\nharness clean\n'},
+            {"name": "Tear down", "if": "always()", "run": 'trap "harness clean" EXIT\nharness down "$SCENARIO_ID"\n'},
             self._uses("upload-artifact", artifact, "Upload the evidence", "always()"),
         ]
         inputs = {
             "scenario_id": {"description": "The scenario to run", "type": "string", "required": True}
         } | self._inputs()
-        job = self._job(
-            steps, self._github.timeout_minutes, name=scenario, env={"SCENARIO_ID": scenario} | self._forwarded()
+        longest = max(layout.settings.timeout for layout in members)
+        minutes = max(self._github.timeout_minutes, int(longest // 60) + _SET_UP_AND_TIDYING_MINUTES)
+        job = self._job(steps, minutes, name=scenario, env={"SCENARIO_ID": scenario} | self._forwarded())
+        return self._workflow(
+            f"Scenario ({family})", {"workflow_call": self._callable(inputs, *members)}, {"scenario": job}
         )
-        return _workflow(f"Scenario ({family})", {"workflow_call": self._callable(inputs, *members)}, {"scenario": job})
 
     def named(self, layout: Layout) -> Yaml:
         triggers = {
@@ -110,7 +125,7 @@ class _Generator:
             "workflow_dispatch": _without_empty(inputs=self._inputs()),
         }
         job = _call(family_file(layout.family), {"scenario_id": layout.id} | self._forwarded(), self._passing(layout))
-        return _workflow(f"e2e {layout.id}", triggers, {"run": job})
+        return self._workflow(f"e2e {layout.id}", triggers, {"run": job})
 
     def suite(self, suite: ResolvedSuite) -> Yaml:
         written, jobs = suite.document.value, {}
@@ -161,15 +176,11 @@ class _Generator:
             "group": f"e2e-{suite.name}-{_expression('github.event.pull_request.number || github.run_id')}",
             "cancel-in-progress": True,
         }
-        return _workflow(f"e2e {suite.name}", triggers, jobs, concurrency)
+        return self._workflow(f"e2e {suite.name}", triggers, jobs, concurrency)
 
 
 def _call(file: str, inputs: Yaml, secrets: Yaml) -> Yaml:
     return _without_empty(uses=f"./.github/workflows/{file}", with_=inputs, secrets=secrets)
-
-
-def _workflow(name: str, triggers: Yaml, jobs: Yaml, concurrency: Yaml | None = None) -> Yaml:
-    return _without_empty(name=name, on=triggers, permissions=_READ_ONLY, concurrency=concurrency, jobs=jobs)
 
 
 def generate(project: Project) -> dict[str, Yaml]:

@@ -43,6 +43,7 @@ def initialise(repo_root: str | None, *, adopt: bool) -> list[str]:
     root = here if repo_root else next((path for path in (here, *here.parents) if (path / ".git").exists()), here)
     e2e = root / E2E
     done: list[str] = []
+    warnings: list[str] = []
     shims = {e2e / name: text for name, text in _templates("shims").items()}
     theirs = [file for file, text in shims.items() if file.exists() and file.read_bytes() != text.encode()]
     if theirs and not adopt:
@@ -50,7 +51,7 @@ def initialise(repo_root: str | None, *, adopt: bool) -> list[str]:
     if adopt and not (e2e / "scenarios").is_dir():
         raise Refused.at(e2e / "scenarios", "does not exist, so there is nothing to adopt; run `harness init`")
     if not (e2e / "harness.yml").exists() and not (e2e / "harness.yaml").exists():
-        done += _write(root, e2e / "harness.yaml", _settings(root, done))
+        done += _write(root, e2e / "harness.yaml", _settings(root, warnings))
     for file in theirs:
         done += _set_aside(root, file)
     for file, text in shims.items():
@@ -60,8 +61,8 @@ def initialise(repo_root: str | None, *, adopt: bool) -> list[str]:
     (e2e / "scenarios").mkdir(exist_ok=True)
     project = Project.at(root)
     if not project.scenario_ids():
-        return done + add_scenario(project, _STARTER, "custom")
-    return [*done, *write_workflows(project), "Next: harness validate"]
+        return done + add_scenario(project, _STARTER, "custom") + warnings
+    return [*done, *write_workflows(project), "Next: harness validate", *warnings]
 
 
 def _settings(root: Path, notes: list[str]) -> str:

@@ -1,6 +1,7 @@
 """Every problem of a repository, or of single files, at once."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,10 @@ from harness.load.suites import ResolvedSuite, resolve_suite, suite_files
 from harness.model.base import Invalid
 from harness.model.errors import Problem, Problems
 from harness.model.oracle import OracleConfig
-from harness.model.resources import TestPlan
 from harness.model.scenario import ScenarioSettings
 from harness.model.settings import Settings, Suite
 from harness.model.workload import Workload
+from harness.run.checks import check_protocols
 from harness.workflows.wiring import Wiring
 
 _BY_STEM: dict[str, Any] = {
@@ -68,9 +69,13 @@ def _check_repository(project: Project, only: str | None, problems: Problems) ->
 
 
 def _check_scenario(project: Project, layout: Layout, problems: Problems) -> None:
+    for index, glob in enumerate(layout.settings.paths):
+        fixed = takewhile(lambda part: not set(part) & set("*?["), glob.split("/"))
+        if not project.root.joinpath(*fixed).exists():
+            problems.append(layout.problem(f"nothing in the repository is at {glob}; correct it", "paths", index))
     with problems.gathering():
         scenario = load_scenario(project, layout, to_run=False)
-        _check_protos(scenario.tests, project.settings)
+        check_protocols(scenario.tests, project.settings)
         if scenario.workload and (file := layout.yaml("workload")) and "{" in repr(scenario.workload):
             problems += _check_templates(scenario.workload, file)
     with problems.gathering():
@@ -89,13 +94,6 @@ def _check_templates(workload: Workload, file: Path) -> Iterator[Problem]:
                 check_emit(step.emit)
         except Invalid as fault:
             yield load(file, Workload).problem(str(fault), *place, "emit")
-
-
-def _check_protos(plan: TestPlan, settings: Settings) -> None:
-    if any(service.kind != "http" for service in plan.services):
-        from harness.declarative.session import check_plan
-
-        check_plan(plan, settings)
 
 
 def _check_files(paths: list[Path], problems: Problems) -> None:
@@ -122,7 +120,7 @@ def _check_files(paths: list[Path], problems: Problems) -> None:
         )
         for group in groups:
             plan = plan_tests(group, alone=True)
-            _check_protos(plan, settings_of(Project.nearest()))
+            check_protocols(plan, settings_of(Project.nearest()))
 
 
 def _load_one(file: Path, problems: Problems) -> list[Loaded]:

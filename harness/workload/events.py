@@ -10,6 +10,7 @@ from typing import Any
 
 from harness.evidence.rows import Row, RowsWriter
 from harness.matching.json import encode
+from harness.model.errors import RunError
 from harness.model.workload import Emit
 from harness.store.layout import EMITTED, EXPECTED
 from harness.workload.templates import Columns, render
@@ -51,6 +52,8 @@ class Ledger:
         self.sent: Counter[str] = Counter()
         self._scenario = scenario
         self._env = env
+        if emits and (results / EXPECTED).exists():
+            raise RunError(f"emit records what is expected, and would replace the {EXPECTED} that is there already")
         self._expected = RowsWriter(results / EXPECTED) if emits else None
         self._emitted = RowsWriter(results / EMITTED) if any(emit.expect is not True for emit in emits) else None
 

@@ -1,7 +1,7 @@
 """Events as OTLP log records, sent as an exporter would: again, where the answer says to retry."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -49,6 +49,14 @@ def _request(batch: Batch) -> bytes:
     return request.SerializeToString()
 
 
+def _sender(context: Context, export: Callable[[bytes], Awaitable[None]]) -> Send:
+    async def send(batch: Batch) -> None:
+        body = _request(batch)
+        await retrying(lambda: export(body), Undelivered, context.scenario.layout.settings.settle.deadline)
+
+    return send
+
+
 @asynccontextmanager
 async def over_http(context: Context, endpoint: str) -> AsyncIterator[Send]:
     from harness.protocols.http.client import HttpClient
@@ -61,12 +69,8 @@ async def over_http(context: Context, endpoint: str) -> AsyncIterator[Send]:
         if status != 200:
             raise (Undelivered if status in _RETRYABLE_HTTP else RunError)(f"{url} answered {status}")
 
-    async def send(batch: Batch) -> None:
-        body = _request(batch)
-        await retrying(lambda: export(body), Undelivered, context.scenario.layout.settings.settle.deadline)
-
     try:
-        yield send
+        yield _sender(context, export)
     finally:
         await client.close()
 
@@ -87,11 +91,7 @@ async def over_grpc(context: Context, endpoint: str) -> AsyncIterator[Send]:
             failure = Undelivered if error.code().name in _RETRYABLE_GRPC else RunError
             raise failure(f"{name} answered {error.code().name}: {error.details()}") from None
 
-    async def send(batch: Batch) -> None:
-        body = _request(batch)
-        await retrying(lambda: export(body), Undelivered, context.scenario.layout.settings.settle.deadline)
-
     try:
-        yield send
+        yield _sender(context, export)
     finally:
         await channels.close()

@@ -28,11 +28,12 @@ _ROTATE_IN_A_SERVICE = {
 
 @dataclass
 class Stage:
-    """What a workload acts on. Each fault is added to `faults` as it ends."""
+    """What a workload acts on. `again`: a kept stack has had one before. Faults join `faults` as they end."""
 
     family: Family
     sinks: list[tuple[str, SinkListener]]
     capture_start: int
+    again: bool
     faults: list[Fault]
     run_tests: Callable[[list[str]], Awaitable[None]]
     read_source: Callable[[], None]
@@ -45,7 +46,7 @@ class WorkloadRun:
         self._stage = stage
         emits = [step.emit for _, step in workload.walk() if step.emit]
         self._ledger = Ledger(context.scenario.id, context.results, emits, context.env)
-        self._waits = Waits(stage.family, stage.capture_start)
+        self._waits = Waits(stage.family, stage.capture_start, again=stage.again)
         # An untagged call belongs to the running test, so parallel steps must not run two at once.
         self._testing = asyncio.Lock()
 
@@ -71,7 +72,7 @@ class WorkloadRun:
             if not isinstance(step.exec.command, str):
                 command = [render_once(word, self._context.env) if "env." in word else word for word in command]
             output = await family.execute(step.exec.service, command)
-            with self._context.log("run_workload").open("a") as log:
+            with self._context.log("run_workload").open("a", encoding="utf-8") as log:
                 log.write(output.stdout + output.stderr)
             output.checked(f"the command in {step.exec.service}")
         elif step.wait:

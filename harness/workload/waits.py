@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections import Counter
 from contextlib import ExitStack, closing
 
@@ -22,11 +23,15 @@ from harness.workload.templates import render_once
 class Waits:
     """A second wait for the same log line needs a second such line, as after a restart."""
 
-    def __init__(self, family: Family, capture_start: int) -> None:
+    def __init__(self, family: Family, capture_start: int, *, again: bool) -> None:
         self._family = family
         self._context = family.context
         self._capture = Follower(self._context.results / CAPTURE, capture_start)
         self._rows = 0
+        self._since = time.time() if again else None
+        self._old_sizes = {
+            file: file.stat().st_size for file in self._context.results.rglob("*") if again and file.is_file()
+        }
         self._times_awaited: Counter[LogWait] = Counter()
 
     async def run(self, wait: Wait) -> None:
@@ -62,9 +67,9 @@ class Waits:
         pattern, found = re.compile(log.pattern), 0
         self._times_awaited[log] += 1
         with ExitStack() as stack:
-            follower = stack.enter_context(closing(Follower(path)))
+            follower = stack.enter_context(closing(Follower(path, self._old_sizes.get(path, 0))))
             if log.service:
-                stack.callback(await self._family.follow_log(log.service, path))
+                stack.callback(await self._family.follow_log(log.service, path, self._since))
 
             async def matched() -> bool:
                 nonlocal found

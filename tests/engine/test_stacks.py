@@ -195,6 +195,17 @@ def test_a_step_aimed_at_nothing_is_an_error(repo, step, phrase):
     repo.run("run", "s").expect(3, phrase)
 
 
+def test_a_crash_between_two_faults_is_not_excused(repo):
+    second_boot = service(
+        "echo >> /boots; [ $$(wc -l < /boots) != 2 ] || exit 7; exec sleep 600",
+        restart="on-failure",
+        stop_grace_period="0s",
+    )
+    steps = "steps: [fault: {kill: app, for: 50ms}, fault: {restart: app, after: 150ms}]"
+    repo.scenario("s", stack({"app": second_boot}) | {"workload.yaml": steps, "verify.sh": "test -d ."})
+    repo.run("run", "s").expect(3, "service app")
+
+
 def test_python_gets_a_running_stack(repo):
     repo.scenario("s", stack({"app": web()}) | {"tests/t.json": get("http://app:8080/")})
     with (

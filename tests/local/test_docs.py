@@ -17,7 +17,9 @@ PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted((ROOT / "docs").g
 @pytest.mark.parametrize("page", PAGES)
 def test_files_are_valid_commands_parse_and_links_lead_somewhere(page):
     blocks = doc_blocks(page)
-    if files := {name: code for language, name, code in blocks if language == "yaml" and "compose" not in name}:
+    if files := {
+        name: code for language, name, code in blocks if language in ("yaml", "jsonc") and "compose" not in name
+    }:
         assert harness.validate([write("docs", files) / name for name in files]) == []
     for line in (line for language, _, code in blocks if language == "sh" for line in code.splitlines()):
         if line.startswith("harness "):

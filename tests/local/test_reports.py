@@ -96,7 +96,7 @@ def test_the_step_summary_stays_under_githubs_limit(monkeypatch):
 
 
 def test_many_results_as_one_report(repo):
-    repo.scenario("a", TRIVIAL)
+    repo.scenario("a", TRIVIAL | {"run_workload.sh": 'echo mine > "$E2E_LOG_DIR/result.json"'})
     repo.scenario("b", TRIVIAL | {"verify.sh": "false"})
     repo.run("run", "--all", "-j", 2).expect(1, "1 of 2 runs passed")
     repo.run("report", repo.results("a")).expect(0)

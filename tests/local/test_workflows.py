@@ -32,7 +32,7 @@ def commit(repo):
 def test_a_fresh_repository_passes_its_starter_and_the_linters(repo):
     shutil.rmtree(repo.root / "tests")
     repo.run("init").expect(0, "Next: harness run starter")
-    settings = "  secrets: [TOKEN]\n  inputs: {IMAGE_TAG: {default: it's}}\n  setup: [{run: make image}]\n"
+    settings = "  secrets: [TOKEN, GITHUB_TOKEN]\n  permissions: {packages: read}\n  inputs: {IMAGE_TAG: {default: it's}}\n  setup: [{run: make image}]\n"
     write(repo.e2e, {"harness.yaml": (repo.e2e / "harness.yaml").read_text() + settings})
     write(repo.e2e, {"suites/pr.yaml": SUITE + "only_affected: true\nafter: {web: [starter]}"})
     repo.run("new", "web").expect(2, "'web' is not in this suite")
@@ -212,6 +212,7 @@ def test_selection_by_suite_shard_and_change(repo):
     }.items():
         repo.scenario(name, TRIVIAL | {"scenario.yaml": f"tags: [{name}]\n{settings}"})
     repo.scenario("c", {"compose.yaml": "services: {x: {build: ../../../../image}}"})
+    repo.scenario("e", {"scenario.yaml": "paths: [none]", "compose.yaml": "services: {x: {build: ../../../..}}"})
     write(
         repo.e2e,
         {
@@ -220,7 +221,7 @@ def test_selection_by_suite_shard_and_change(repo):
         },
     )
     assert [listed(repo, "--suite", "two"), listed(repo, "--tag", "c")] == ["ab", "c"]
-    assert [listed(repo, "--suite", "two", "--all", "--shard", f"{n}/2") for n in (1, 2)] == ["abd", "c"]
+    assert [listed(repo, "--suite", "two", "--all", "--shard", f"{n}/2") for n in (1, 2)] == ["abd", "ce"]
     commit(repo)
     for file, affected in {
         "src/deep/x": "ad",
@@ -230,7 +231,7 @@ def test_selection_by_suite_shard_and_change(repo):
         ".github/x": "",
     }.items():
         write(repo.root, {file: "new"})
-        assert listed(repo, "--changed-since", "HEAD") == affected, file
+        assert listed(repo, "--changed-since", "HEAD") == affected + "e", file
         (repo.root / file).unlink()
     repo.run("run", "--all", "--changed-since", "nope").expect(2, "cannot tell what changed")
     repo.scenario("b", {"verify.sh": "false"})

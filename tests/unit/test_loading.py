@@ -86,6 +86,8 @@ def test_a_file_as_people_save_it(saved):
         ("scenario.yaml", "settle: {quiet: 1m}", 1, "shorter than deadline"),
         ("workload.yaml", "steps:\n- emit: {to: {file: a}, fields: {m: '{{ sequ }}'}}", 2, "did you mean 'seq'"),
         ("workload.yaml", "steps:\n- emit: {to: {file: a, line: {{ seq }}}}", 2, "in quotes"),
+        ("workload.yaml", "steps:\n- emit:\n    count:\n    to: {file: a}", 3, "'count' is empty"),
+        ("t.yaml", TEST.replace("kind: ", "kind:\xa0"), 2, "no-break space"),
         ("workload.yaml", "steps:\n- fault: {pause: a}", 2, "how long"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",

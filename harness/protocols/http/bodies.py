@@ -4,6 +4,7 @@ import zlib
 
 from aiohttp import StreamReader
 
+MAX_HEADER_BYTES = 64 << 10
 MAX_BODY_BYTES = 64 << 20
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 

@@ -10,13 +10,12 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from harness.model.base import Address
 from harness.model.errors import RunError
 from harness.protocols.driver import Undelivered, Unreachable
-from harness.protocols.http.bodies import TooLarge, read_into
+from harness.protocols.http.bodies import MAX_HEADER_BYTES, TooLarge, read_into
 from harness.protocols.http.message import SeenResponse
 from harness.protocols.tls import Authority
 from harness.system.addresses import Addresses
 
 MAX_REDIRECTS = 10
-_MAX_HEADER_BYTES = 64 << 10
 
 
 class _Resolver(AbstractResolver):
@@ -61,8 +60,8 @@ class HttpClient:
             auto_decompress=False,
             headers={"Accept-Encoding": "gzip"},
             skip_auto_headers=["Content-Type"],
-            max_line_size=_MAX_HEADER_BYTES,
-            max_field_size=_MAX_HEADER_BYTES,
+            max_line_size=MAX_HEADER_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
             middlewares=[_only_once],
         )
 

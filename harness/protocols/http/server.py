@@ -5,10 +5,8 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from harness.protocols.http.bodies import read_into
+from harness.protocols.http.bodies import MAX_HEADER_BYTES, read_into
 from harness.system.listener import SocketListener
-
-_MAX_HEADER_BYTES = 64 << 10
 
 
 class HttpServer(SocketListener):
@@ -19,8 +17,8 @@ class HttpServer(SocketListener):
             handle,
             access_log=None,
             auto_decompress=False,
-            max_line_size=_MAX_HEADER_BYTES,
-            max_field_size=_MAX_HEADER_BYTES,
+            max_line_size=MAX_HEADER_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
         )
         super().__init__(self._http, tls)
 
