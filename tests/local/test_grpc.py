@@ -167,6 +167,15 @@ def test_the_proxy_passes_streams_and_trailers(till, address, repo):
         assert json.loads(subprocess.run(command, capture_output=True, check=True).stdout) == {"cents": "4"}
 
 
+def test_a_status_sent_before_the_request_was_read_stays_that_status(till, address):
+    write(".", {"more.proto": PROTO.replace("rpc Talk", "rpc Absent(Item) returns (Item); rpc Talk")})
+    environment(address, {"file": "more.proto"}, grpc_target=till.target)
+    talk = ask(address, None, {"messages": [{"cents": 1}, {"cents": 2}]}, "Talk")
+    talk["request"]["grpc"]["messages"] = [{"cents": 1}, {"cents": 2}]
+    result = run(talk, *[ask(address, {"item_name": "x" * 100_000}, {"status": "Unimplemented"}, "Absent")] * 100)
+    assert result.passed, result.reason
+
+
 def test_an_unreachable_target_is_unavailable_and_the_call_is_recorded(till, address):
     environment(address, {"file": str(till.folder / "till.pb")}, grpc_target=f"127.0.0.1:{free_port()}")
     called = {"service_id": "till", "grpc": {"service": "shop.Till", "method": "Ring", "message": {"cents": 1}}}

@@ -1,5 +1,6 @@
 """gRPC for the runner."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from harness.protocols.grpc.calls import Schema
 from harness.protocols.grpc.messages import build
 from harness.protocols.grpc.mock import GrpcMock, prepare_fixture
 from harness.protocols.grpc.proxy import GrpcProxy
-from harness.protocols.grpc.server import Channels, grpc
+from harness.protocols.grpc.server import Channels, grpc, send_all
 from harness.protocols.journal import with_defaults
 from harness.system.listener import Listener
 
@@ -130,8 +131,10 @@ class GrpcDriver(Driver):
         address = await self._resolve(service.offered_at)
         channel: Any = self._channels.to(address, service.offered_at, authority.certificate if authority else None)
         path, options = calls.path_of(method), {"metadata": calls.outgoing_metadata(metadata)}
+        sending = None
         if method.client_streaming:
-            call = channel.stream_stream(path)(iter(outgoing), **options)
+            call, pending = channel.stream_stream(path)(**options), iter(outgoing)
+            sending = asyncio.create_task(send_all(call, lambda: asyncio.sleep(0, next(pending, None))))
         else:
             call = channel.unary_stream(path)(outgoing[0], **options)
         received = []
@@ -143,6 +146,8 @@ class GrpcDriver(Driver):
             return calls.SeenResponse(method, (await call.code()).value[0], await call.details(), returned, received)
         finally:
             call.cancel()
+            if sending:
+                sending.cancel()
 
     def response_check(self, request: GrpcRequest, expect: GrpcExpect) -> Check:
         return calls.response_check(expect, self._method(request))

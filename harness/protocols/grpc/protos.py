@@ -67,9 +67,9 @@ async def reflected_files(channel: Any, service: str) -> list[FileDescriptorProt
     async def ask(**question: str) -> list[FileDescriptorProto]:
         # The two versions of the reflection service differ only in name.
         for version in ("v1", "v1alpha"):
-            method = channel.stream_stream(f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo")
+            method = channel.unary_stream(f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo")
             try:
-                async for raw in method(iter([ServerReflectionRequest(**question).SerializeToString()]), timeout=10):
+                async for raw in method(ServerReflectionRequest(**question).SerializeToString(), timeout=10):
                     found = ServerReflectionResponse.FromString(raw).file_descriptor_response.file_descriptor_proto
                     return [FileDescriptorProto.FromString(file) for file in found]
             except grpc.aio.AioRpcError as error:

@@ -13,7 +13,7 @@ from harness.model.wire import GRPC_CODES
 from harness.protocols.driver import Surroundings
 from harness.protocols.grpc.calls import Schema, SeenRequest, record
 from harness.protocols.grpc.mock import REFLECTION
-from harness.protocols.grpc.server import Channels, GrpcServer, grpc
+from harness.protocols.grpc.server import Channels, GrpcServer, grpc, send_all
 
 
 class GrpcProxy(GrpcServer):
@@ -65,15 +65,7 @@ class GrpcProxy(GrpcServer):
             return grpc.StatusCode.UNAVAILABLE, f"{self._id} cannot reach {self._target}: {error}", ()
         method: Any = self._channels.to(address, self._target).stream_stream(path)
         upstream = method(metadata=tuple(metadata), timeout=context.time_remaining())
-
-        async def forward() -> None:
-            # A write that fails is not the outcome; the status that the target sent is.
-            with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
-                while (request := await pending.get()) is not None:
-                    await upstream.write(request)
-                await upstream.done_writing()
-
-        forwarding = asyncio.create_task(forward())
+        forwarding = asyncio.create_task(send_all(upstream, pending.get))
         try:
             with suppress(grpc.aio.AioRpcError):
                 if headers := tuple(await upstream.initial_metadata()):

@@ -1,7 +1,9 @@
 """gRPC servers and channels that carry raw bytes."""
 
+import asyncio
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from harness.model.base import Address
@@ -12,7 +14,7 @@ os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 import grpc
 
-__all__ = ["STATUS_CODES", "Channels", "GrpcServer", "grpc"]
+__all__ = ["STATUS_CODES", "Channels", "GrpcServer", "grpc", "send_all"]
 
 STATUS_CODES: dict[int, grpc.StatusCode] = {code.value[0]: code for code in grpc.StatusCode}
 _SIZES = [("grpc.max_receive_message_length", 64 << 20), ("grpc.max_metadata_size", 1 << 20)]
@@ -57,6 +59,16 @@ class GrpcServer:
 
     async def stop(self) -> None:
         await self.server.stop(None)
+
+
+async def send_all(call: Any, next_message: Callable[[], Awaitable[bytes | None]]) -> None:
+    """Up to the first None. A server may answer before it has read them, and its status is then the outcome."""
+    # Beneath `write`, which would put Internal in place of that status.
+    with suppress(grpc.aio.BaseError, asyncio.InvalidStateError):
+        await call.wait_for_connection()
+        while (message := await next_message()) is not None and not call.done():
+            await call._cython_call.send_serialized_message(message)
+        await call.done_writing()
 
 
 class Channels:
