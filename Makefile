@@ -18,7 +18,7 @@ lint: environment tools
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check --quiet .
 	.venv/bin/mypy
-	.venv/bin/lint-imports
+	.venv/bin/lint-imports --no-logo
 	find .ci/run scripts harness tests bench -type f \( -name '*.sh' -o -name run \) -not -path '*/results/*' -print0 \
 		| xargs -0 .venv/bin/shellcheck --external-sources --exclude=SC1091
 	.venv/bin/harness validate

@@ -102,11 +102,20 @@ def test_a_kept_run_judges_its_files_as_they_are_now(repo, app):
     repo.run("run", "s", "--phase", "run_workload", "--phase", "verify").expect(0)
     write(directory, {"tests/t.json": expecting(app, 500), "expected_rows.json": [{"a": 2}]})
     repo.run("run", "s", "--phase", "verify").expect(1, "never arrived", "expected 500")
-    repo.run("run", "s", "--phase", "run_workload").expect(1, "expected 500")
     repo.run("run", "s", "--keep").expect(2, "kept already")
     write(directory, {"scenario.yaml": "env: {A: b}"})
     repo.run("run", "s", "--phase", "verify").expect(2, "have changed")
     repo.run("down").expect(0)
+
+
+def test_a_part_of_a_run_shows_a_red_test_and_never_stores_a_pass(repo, app):
+    directory = repo.scenario("s", events(LOST) | {"tests/t.json": expecting(app, 200)})
+    repo.run("run", "s", "--phase", "up", "--phase", "run_workload").expect(0, "nothing was verified")
+    assert repo.result("s")["reason"] == "the run never reached verify"
+    write(directory, {"tests/t.json": expecting(app, 500)})
+    repo.run("run", "s", "--phase", "run_workload").expect(1, "expected 500")
+    repo.run("down").expect(0)
+    assert "killed" not in repo.run("history", "--kind", "test").out
 
 
 def test_judging_again_does_not_forget_what_else_was_wrong(repo):
