@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -47,6 +48,10 @@ def repo(request, tmp_path, state):
         made.run("down")
         made.run("clean")
         raise
+    logs = "".join(log.read_text() for log in made.e2e.glob("results/*/logs/up.log")) if uses_engine else ""
+    if built := set(re.findall(r"scenario-harness-build:\w+", logs)):
+        # Their tags go by this repository's path, so nothing would use them again. The layers stay as cache.
+        subprocess.run(["docker", "image", "rm", "--no-prune", *built], capture_output=True)
 
 
 @pytest.fixture

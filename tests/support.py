@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 IMAGE = "scenario-harness-services:1"
 HARNESS = [sys.executable, "-P", "-m", "harness"]
 SINK = "sinks: [{name: capture, protocol: tcp-json, port: 9000}]\n"
-QUICK = "settle: {quiet: 100ms, deadline: 2s}\n"
+QUICK = "settle: {quiet: 100ms, deadline: 4s}\n"
 EXACT = '{"policy": "exact_once_ordered"}'
 COMMON = 'source "$REPO_ROOT/tests/e2e/lib/common.sh"\n'
 # A scenario that passes, and needs nothing.

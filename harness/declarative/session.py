@@ -26,7 +26,7 @@ from harness.store.masking import Masker
 from harness.store.redaction import Redactor
 from harness.system.addresses import Addresses
 from harness.system.listener import Listener
-from harness.system.processes import Output
+from harness.system.output import Output
 from harness.system.state import new_id
 from harness.system.waiting import settle
 

@@ -4,6 +4,7 @@ import mmap
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -103,11 +104,15 @@ class RowsWriter:
 
     def close(self) -> None:
         if not self._file.closed:
-            self._file.write(self._end)
-            self._file.close()
-            self._partial.replace(self._path)
+            try:
+                with self._file:
+                    self._file.write(self._end)
+                self._partial.replace(self._path)
+            finally:
+                self._partial.unlink(missing_ok=True)
 
     def discard(self) -> None:
         if not self._file.closed:
-            self._file.close()
+            with suppress(OSError):
+                self._file.close()
             self._partial.unlink()

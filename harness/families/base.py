@@ -9,7 +9,7 @@ from harness.model.base import Address
 from harness.model.errors import RunError
 from harness.model.result import ServiceState
 from harness.system.listener import LOOPBACK, Listener
-from harness.system.processes import Output
+from harness.system.output import Output
 from harness.system.turns import take_turns
 
 

@@ -20,7 +20,7 @@ from harness.stack.isolate import Isolation, Model, Reliance, tag_builds
 from harness.stack.stack import Stack
 from harness.stack.sweep import sweep
 from harness.system.listener import Listener
-from harness.system.processes import Output
+from harness.system.output import Output
 from harness.system.turns import take_turns
 
 

@@ -8,7 +8,8 @@ from typing import Any
 from harness.model.base import format_duration
 from harness.model.errors import RunError, suggestion
 from harness.model.result import ServiceState
-from harness.system.processes import Output, Processes, tail_of
+from harness.system.output import Output
+from harness.system.processes import Processes, tail_of
 from harness.system.waiting import until
 
 Object = dict[str, Any]

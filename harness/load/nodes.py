@@ -1,8 +1,10 @@
 """YAML and JSON files as trees of nodes that know their lines."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,13 @@ from harness.model.errors import Refused
 
 MAX_FILE_BYTES = 16 << 20
 MAX_DEPTH = 100
+MAX_VALUES = 1_000_000
 IMPLICIT = "?"
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s\[\]{},:"]+|\n')
 _OPENERS = (yaml.MappingStartEvent, yaml.SequenceStartEvent)
 _CLOSERS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 _INVISIBLE = {"\t": "indent with spaces, not tabs", "\xa0": "replace the no-break space here with a plain one"}
+TOO_MANY = f"has more than {MAX_VALUES:,} keys and values"
 TOO_DEEP = f"is nested more than {MAX_DEPTH} deep"
 
 
@@ -37,9 +41,10 @@ class _Composer(CParser):
 
 def read_text(path: Path) -> str:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
+        if os.stat(path).st_size > MAX_FILE_BYTES:
             raise Refused.at(path, f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB; split it")
-        return path.read_text(encoding="utf-8-sig")
+        with open(path, "rb", buffering=0) as file:
+            return file.read().decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Refused.at(path, "is not UTF-8 text (UTF-16 or a Windows code page?); save it as UTF-8", line) from None
@@ -55,7 +60,7 @@ def read_nodes(path: Path) -> list[Node]:
     if path.suffix.lower() == ".json":
         return [_json_tree(text, path)]
     try:
-        _refuse_deep_yaml(text, path)
+        _refuse_huge_yaml(text, path)
         nodes: Iterator[Any] = yaml.compose_all(text, _Composer)  # type: ignore[arg-type]
         return [node for node in nodes if node.value != ""]
     except yaml.MarkedYAMLError as error:
@@ -69,12 +74,14 @@ def read_nodes(path: Path) -> list[Node]:
         raise Refused.at(path, "holds a control character, which YAML does not allow; remove it", line) from None
 
 
-def _refuse_deep_yaml(text: str, path: Path) -> None:
+def _refuse_huge_yaml(text: str, path: Path) -> None:
     # The C composer recurses, and would overflow the stack. A short text cannot nest that far.
     if len(text) < 10_000:
         return
     depth = 0
-    for event in yaml.parse(text, yaml.CBaseLoader):
+    for count, event in enumerate(yaml.parse(text, yaml.CBaseLoader)):
+        if count > MAX_VALUES:
+            raise Refused.at(path, TOO_MANY, 1)
         depth += isinstance(event, _OPENERS) - isinstance(event, _CLOSERS)
         if depth > MAX_DEPTH:
             raise Refused.at(path, TOO_DEEP, event.start_mark.line + 1 if event.start_mark else 1)
@@ -82,7 +89,7 @@ def _refuse_deep_yaml(text: str, path: Path) -> None:
 
 def _json_tree(text: str, path: Path) -> Node:
     try:
-        json.loads(text, parse_int=str)
+        json.loads(text, parse_int=len)
     except json.JSONDecodeError as error:
         why = f"is not valid JSON: {error.msg} (JSON has no comments or trailing commas)"
         raise Refused.at(path, why if text.strip() else "is empty", error.lineno) from None
@@ -90,7 +97,10 @@ def _json_tree(text: str, path: Path) -> Node:
         raise Refused.at(path, TOO_DEEP, 1) from None
     mark = Mark("", 0, 0, 0, None, 0)
     open_nodes: list[Node] = [SequenceNode(IMPLICIT, [])]
-    for token in _JSON_TOKEN.findall(text):
+    tokens = [found[0] for found in islice(_JSON_TOKEN.finditer(text), MAX_VALUES + text.count("\n") + 1)]
+    if len(tokens) - tokens.count("\n") > MAX_VALUES:
+        raise Refused.at(path, TOO_MANY, 1)
+    for token in tokens:
         if token == "\n":
             mark = Mark("", 0, mark.line + 1, 0, None, 0)
         elif token in "{[":

@@ -8,11 +8,10 @@ from typing import Any
 
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from harness.load.nodes import IMPLICIT, MAX_DEPTH, TOO_DEEP, line_of
+from harness.load.nodes import IMPLICIT, MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY, line_of
 from harness.matching.json import MAX_DIGITS, exact_number
 from harness.model.errors import Problems, Refused
 
-MAX_VALUES = 1_000_000
 NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 # No leading zeros: 007 and 0800 are far more often text than numbers.
@@ -25,7 +24,7 @@ def is_plain(node: Node) -> bool:
 
 
 def is_null(node: Node) -> bool:
-    return is_plain(node) and node.value in NULLS
+    return type(node) is ScalarNode and node.value in NULLS and is_plain(node)
 
 
 def typed(text: str) -> Any:
@@ -55,7 +54,7 @@ class PlainReader:
         if depth > MAX_DEPTH:
             raise Refused.at(self.file, f"{TOO_DEEP}, or has an alias that contains itself", line_of(node))
         if self._values > MAX_VALUES:
-            raise Refused.at(self.file, f"has more than {MAX_VALUES:,} values once its aliases are expanded", 1)
+            raise Refused.at(self.file, f"{TOO_MANY} once its aliases are expanded", 1)
         if node.tag != IMPLICIT and not self.any_tag and not node.tag.startswith("tag:yaml.org"):
             self.complain(node, f"'{node.tag}' reads as a YAML tag; put the value in quotes")
 

@@ -16,7 +16,11 @@ from harness.model.base import Invalid, parse_duration
 from harness.model.errors import suggestion
 
 shape_of: Callable[[Any], shapes.Type] = cache(shapes.type_info)
-_MAPPINGS = (shapes.StructType, shapes.DictType)
+_NODES: dict[type, type] = {
+    shapes.StructType: MappingNode,
+    shapes.DictType: MappingNode,
+    shapes.VarTupleType: SequenceNode,
+}
 _NOUNS: dict[type, str] = {
     shapes.StructType: "a mapping",
     shapes.DictType: "a mapping",
@@ -45,8 +49,8 @@ class TypedReader(PlainReader):
             return None
 
     def _read(self, node: Node, shape: shapes.Type, name: str, depth: int) -> Any:
-        if isinstance(shape, shapes.UnionType):
-            if shape.includes_none and is_null(node):
+        if type(shape) is shapes.UnionType:
+            if is_null(node) and shape.includes_none:
                 return None
             shape = _member_for(node, shape)
         if isinstance(shape, shapes.Metadata):
@@ -54,7 +58,7 @@ class TypedReader(PlainReader):
         if isinstance(shape, shapes.AnyType):
             return self.plain(node, depth)
         self.visit(node, depth)
-        if not _fits(node, shape) or is_null(node):
+        if type(node) is not _NODES.get(type(shape), ScalarNode) or is_null(node):
             found = _COLLECTIONS.get(type(node)) or repr(node.value or "empty")
             hint = "; put a value that starts with {{ in quotes" if _is_bare_template(node) else ""
             raise Invalid(f"{name} must be {_NOUNS.get(type(shape), 'text')}, not {found}{hint}")
@@ -149,15 +153,9 @@ def _is_number(shape: shapes.Type) -> bool:
     return isinstance(_bare(first), shapes.IntType | shapes.FloatType)
 
 
-def _fits(node: Node, shape: shapes.Type) -> bool:
-    if isinstance(shape, _MAPPINGS):
-        return isinstance(node, MappingNode)
-    return isinstance(node, SequenceNode if isinstance(shape, shapes.VarTupleType) else ScalarNode)
-
-
 def _member_for(node: Node, union: shapes.UnionType) -> shapes.Type:
     for member in union.types:
-        if _fits(node, _bare(member)) and not isinstance(member, shapes.NoneType):
+        if type(node) is _NODES.get(type(_bare(member)), ScalarNode) and type(member) is not shapes.NoneType:
             return member
     return union.types[0]
 

@@ -1,5 +1,6 @@
 """Environment, Test and TestSuite."""
 
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Meta, Struct
@@ -217,7 +218,7 @@ class Step(Model, frozen=True):
             raise Invalid(f"the request is {self.request.protocol}, so expect '{self.request.protocol}' too", "expect")
 
 
-class TestSpec(Model, frozen=True):
+class TestSpec(Model, frozen=True, dict=True):
     tags: tuple[Text, ...] = ()
     request: Request | None = None
     expect: Expect | None = None
@@ -231,7 +232,7 @@ class TestSpec(Model, frozen=True):
         if not self.all_steps:
             raise Invalid(f"'{'expect' if self.request else 'request'}' is missing")
 
-    @property
+    @cached_property
     def all_steps(self) -> tuple[Step, ...]:
         return (Step(self.request, self.expect),) if self.request and self.expect else self.steps or ()
 

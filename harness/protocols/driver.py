@@ -13,7 +13,7 @@ from harness.protocols.journal import Journal, Observed
 from harness.protocols.tls import Authority
 from harness.system.addresses import Addresses
 from harness.system.listener import Listener
-from harness.system.processes import Output
+from harness.system.output import Output
 
 Check = Callable[[Any], Iterator[Deviation]]
 

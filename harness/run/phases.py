@@ -20,7 +20,8 @@ from harness.run.source_log import SourceLog
 from harness.run.workspace import CA_FILE
 from harness.store import layout as names
 from harness.store.results import read_result
-from harness.system.processes import script_command, tail_of, with_last_line
+from harness.system.output import with_last_line
+from harness.system.processes import script_command, tail_of
 from harness.system.waiting import together
 from harness.system.warmup import import_meanwhile
 

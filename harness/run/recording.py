@@ -17,7 +17,7 @@ from harness.model.resources import Resource, TestPlan
 from harness.model.result import Result
 from harness.store.history import Entry, Repository, open_repository
 
-_GATHER_SECONDS = 0.1
+_GATHER_SECONDS = 0.25
 
 
 class Recorder:
@@ -26,7 +26,8 @@ class Recorder:
         self._limit = limit
         self._pending: dict[str, Entry | None] = {}
         self._lock = threading.Lock()
-        self._closing = threading.Event()
+        self._closing = False
+        self._wake = threading.Event()
         self._thread = threading.Thread(target=self._write_until_closed, daemon=True)
 
     @classmethod
@@ -38,14 +39,17 @@ class Recorder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closing.set()
+        self._closing = True
+        self._wake.set()
         self._thread.join()
 
     def _write_until_closed(self) -> None:
         try:
             repository, last = self._open(), False
             while not last:
-                last = self._closing.wait(_GATHER_SECONDS)
+                self._wake.wait(_GATHER_SECONDS)
+                self._wake.clear()
+                last = self._closing
                 with self._lock:
                     pending, self._pending = self._pending, {}
                 if entries := list(filter(None, pending.values())):
@@ -115,6 +119,7 @@ class Recorder:
                 body=body,
             )
         )
+        self._wake.set()
 
 
 def _resource_entries(resources: list[Resource[Any]], secrets: Iterable[str], now: float) -> Iterable[Entry]:

@@ -19,6 +19,7 @@ from harness.run.handle import Handle
 from harness.run.teardown import reap_dead_runs
 from harness.store.layout import CAPTURE, RESULT
 from harness.store.results import read_result
+from harness.system.output import Output
 from harness.system.state import new_id
 
 
@@ -38,9 +39,11 @@ class RunningScenario:
         """Where this machine reaches a service, sink or boundary. As text it is `host:port`."""
         return Address(*self._handle.ask("address", name.lower(), port))
 
-    def exec(self, service: str, command: str | Sequence[str]) -> Any:
+    def exec(self, service: str, command: str | Sequence[str]) -> Output:
         """Returns `exit_code`, `stdout` and `stderr`. Text runs in a shell."""
-        return self._handle.ask("execute", service, argv(command if isinstance(command, str) else tuple(command)))
+        return Output(
+            *self._handle.ask("execute", service, argv(command if isinstance(command, str) else tuple(command)))
+        )
 
     def calls(self, service_id: str | None = None, *, at_least: int = 0) -> list[CallRecord]:
         """Under the waiting rule: until there are `at_least` so many, and then for quiet."""

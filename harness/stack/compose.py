@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.model.errors import RunError
-from harness.system.processes import Processes, tail_of, with_last_line
+from harness.system.output import with_last_line
+from harness.system.processes import Processes, tail_of
 
 
 class Compose:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from harness.evidence.follow import LineSplitter
 from harness.stack.engine import ENGINE_ERRORS, ONE_OFF_LABEL, PROJECT_LABEL, SERVICE_LABEL
-from harness.system.processes import Output
+from harness.system.output import Output
 
 MAX_LOG_LINES = 50_000
 MAX_LOG_BYTES = 32 << 20

@@ -19,7 +19,8 @@ from harness.stack.isolate import Isolation, Model
 from harness.stack.networks import Network, create_networks
 from harness.stack.readiness import Readiness
 from harness.stack.sweep import labelled
-from harness.system.processes import Output, tail_of
+from harness.system.output import Output
+from harness.system.processes import tail_of
 from harness.system.turns import Waiting, turn
 from harness.system.waiting import together
 

@@ -35,7 +35,13 @@ class Redactor:
         for key, item in data.items():
             if key in ("headers", "metadata") and isinstance(item, dict):
                 clean[key] = {name: self.masked(v) if name.lower() in _CREDENTIALS else v for name, v in item.items()}
-            elif key not in ("body", "body_contains", "message", "messages", "message_contains"):
+            elif isinstance(item, dict | list | tuple) and key not in (
+                "body",
+                "body_contains",
+                "message",
+                "messages",
+                "message_contains",
+            ):
                 clean[key] = self.headers_in(item)
         return clean
 

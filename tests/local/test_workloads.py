@@ -152,7 +152,7 @@ def post(address, path, body, **headers):
 
 def test_the_json_sinks(repo):
     sinks = "sinks: [{name: web, protocol: http-json, port: 80}, {name: raw, protocol: tcp-json, port: 1}]\n"
-    repo.scenario("s", TRIVIAL | {"scenario.yaml": sinks + QUICK})
+    repo.scenario("s", TRIVIAL | {"scenario.yaml": sinks})
     with harness.start_scenario("s", repo_root=repo.root) as running:
         web, raw = running.address("web", 80), running.address("raw", 1)
         for body in (

@@ -72,6 +72,8 @@ def test_a_file_as_people_save_it(saved):
         ("t.yaml", "[" * 1_000_000, 1, "nest"),
         ("t.yaml", TEST.replace("on: NO", "a: &a [*a]"), 8, "contains itself"),
         ("t.yaml", TEST.replace("on: NO", BOMB.replace("\n", ", ") + "z: 1"), 1, "aliases are expanded"),
+        ("t.yaml", "[" + "1," * 1_100_000 + "]", 1, "keys and values"),
+        ("t.json", "[" + "1," * 1_100_000 + "1]", 1, "keys and values"),
         ("t.yaml", "#" * (17 << 20), None, "larger than the limit"),
         ("e.yaml", SERVICE % ("http", "mocked"), 4, "needs 'fixtures'"),
         ("e.yaml", SERVICE % ("http", "real"), 4, "needs 'http_target'"),

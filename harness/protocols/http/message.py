@@ -1,6 +1,7 @@
 """HTTP requests and responses as they were seen, and what they are compared with."""
 
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -39,11 +40,13 @@ class Seen:
     def _content(self) -> tuple[int, str, Any]:
         if self._decoded[0] != len(self.body):
             plain, payload = bytes(self.body), UNSET
-            with suppress(zlib.error, TooLarge):
-                plain = decompressed(plain, self.headers.get("content-encoding", [""])[0])
+            for encoding in self.headers.get("content-encoding", ()):
+                with suppress(zlib.error, TooLarge):
+                    plain = decompressed(plain, encoding)
+            plain = plain.removeprefix(BOM_UTF8)
             with suppress(*NOT_JSON):
-                payload = decode(plain.decode("utf-8-sig"))
-            self._decoded = len(self.body), plain.decode("utf-8-sig", errors="backslashreplace"), payload
+                payload = decode(plain)
+            self._decoded = len(self.body), plain.decode(errors="backslashreplace"), payload
         return self._decoded
 
     @property
