@@ -4,7 +4,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 from contextlib import ExitStack
 
 import pytest
@@ -139,13 +138,14 @@ class TestOnAControlPlane:
 
     def test_the_current_context_is_never_used_and_kinds_flags_are_real(self, cluster, kubeconfig):
         """A stand-in records the commands. Each is then held against the real program's help."""
-        recorder = (
-            f"#!{sys.executable}\nimport sys\nprint(*sys.argv[1:], file=open({str(cluster.state / 'asked')!r}, 'a'))"
-        )
+        recorder = f'#!/bin/sh\necho "$*" >> {cluster.state}/asked'
         (write(cluster.state / "bin", {"kind": recorder}) / "kind").chmod(0o755)
+        # The real kind is not on this PATH, so it cannot be started by accident.
+        for program in ("sh", "kubectl"):
+            (cluster.state / "bin" / program).symlink_to(tool(program))
         settings = SINK + "kind: {images: ['a:1'], config: cluster.yaml}"
         cluster.scenario("kind-a", TRIVIAL | {"manifests/a.json": CONFIG_MAP, "scenario.yaml": settings})
-        cluster.run("run", "kind-a", env={"PATH": f"{cluster.state / 'bin'}:{cluster.env['PATH']}"}).expect(3)
+        cluster.run("run", "kind-a", env={"PATH": str(cluster.state / "bin")}).expect(3)
         asked = [line.split() for line in (cluster.state / "asked").read_text().splitlines()]
         assert [words[:2] for words in asked] == [
             ["create", "cluster"],
