@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
-from harness.matching.json import encode
+from harness.matching.json import pretty
 from harness.model.errors import Problem, Refused, RunError
 from harness.model.result import EXIT_CODES, EXIT_REFUSED, Result
 from harness.report import actions, markdown, text
@@ -24,7 +23,7 @@ def say(message: str, *, err: bool = False) -> None:
 
 def print_json(data: Any) -> None:
     # Only a string can hold ##[, and the Actions runner would obey it there too.
-    click.echo(msgspec.json.format(encode(data), indent=2).replace(b"##[", b"#\\u0023["))
+    click.echo(pretty(data).replace(b"##[", b"#\\u0023["))
 
 
 def print_problems(problems: Sequence[Problem], title: str, *, err: bool) -> None:

@@ -61,11 +61,11 @@ class Kubectl:
     def __init__(self, processes: Processes, kubeconfig: Path, namespace: str) -> None:
         self.unready: list[str] = []
         self._processes = processes
-        self._prefix = ["kubectl", f"--kubeconfig={kubeconfig}", f"--namespace={namespace}"]
-        self._cache = f"--cache-dir={kubeconfig.with_name('kubectl-cache')}"
+        cache = f"--cache-dir={kubeconfig.with_name('kubectl-cache')}"
+        self._prefix = ["kubectl", f"--kubeconfig={kubeconfig}", f"--namespace={namespace}", cache]
 
     def command(self, *arguments: str) -> list[str]:
-        return [*self._prefix, self._cache, *arguments]
+        return [*self._prefix, *arguments]
 
     async def output(self, *arguments: str) -> Output:
         return await self._processes.output(*self.command(*arguments))

@@ -28,6 +28,10 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 canonical = msgspec.json.Encoder(decimal_format="number", order="sorted")
 
 
+def pretty(value: Any) -> bytes:
+    return msgspec.json.format(encode(value), indent=2)
+
+
 def brief(value: Any, limit: int = 200) -> str:
     """A value for a message."""
     if value is msgspec.UNSET:

@@ -1,12 +1,12 @@
 """The three records together: expected, source and actual."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from harness.evidence.follow import fragments_file, read_lines
-from harness.evidence.rows import Line, RowsWriter, raw_batches, row_batches
+from harness.evidence.rows import RowsWriter, raw_batches, row_batches
 from harness.model.errors import Refused, RunError
 from harness.model.oracle import OracleConfig
 from harness.model.result import Fault, OracleResult
@@ -50,7 +50,7 @@ class Oracle:
             comparison.feed(lines)
 
     def read_capture(self, capture: Path) -> None:
-        for lines in capture_batches(capture):
+        for lines in raw_batches(capture) if is_array(capture) else read_lines(capture):
             self.sink.feed(lines)
 
     def require_source(self, remedy: str) -> None:
@@ -81,10 +81,6 @@ class Oracle:
         positions, arrived = self.source.expectation.positions, self.source.arrived
         batches = (Columns(rows).encoded(self.source.rules.identity) for rows in row_batches(self.expectation.path))
         return bytes(name not in positions or arrived[positions[name]] for names in batches for name in names)
-
-
-def capture_batches(capture: Path) -> Iterator[Sequence[Line]]:
-    return raw_batches(capture) if is_array(capture) else read_lines(capture)
 
 
 def is_array(capture: Path) -> bool:

@@ -111,6 +111,9 @@ def overview_blocks(result: Result) -> Iterator[Block]:
         times = [format_duration(fault.ended_at - fault.started_at) for fault in result.faults]
         rows = [[f.kind, f.target, time, span] for f, time, span in zip(result.faults, times, spans, strict=True)]
         yield table(["fault", "target", "lasted", "emitted meanwhile"], rows)
+    if lines := remarks(result):
+        yield Block("heading", "Notes")
+        yield Block("list", lines)
 
 
 def remarks(result: Result) -> list[str]:
@@ -136,9 +139,6 @@ def explanation(result: Result) -> Iterator[Block]:
     for test in red_tests(result)[:MAX_RED_TESTS]:
         yield from test_blocks(test)
     yield from overview_blocks(result)
-    if lines := remarks(result):
-        yield Block("heading", "Notes")
-        yield Block("list", lines)
     if result.phases:
         yield Block("heading", "Phases")
         yield table(

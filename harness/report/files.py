@@ -7,6 +7,7 @@ from harness.model.result import Result
 from harness.report.junit import junit
 from harness.report.markdown import summary
 from harness.report.page import page
+from harness.store.directory import remove_reports
 from harness.store.layout import JUNIT, MARKER, PAGE, REPORTS, RESULT, SUMMARY
 from harness.store.results import encode_result, read_result
 from harness.system.state import write_whole
@@ -18,11 +19,6 @@ def write_reports(result: Result, directory: Path) -> None:
     write_whole(directory / PAGE, page(result).encode())
     # Last, so that whoever waits for it finds the others too.
     write_whole(directory / RESULT, encode_result(result))
-
-
-def remove_reports(directory: Path) -> None:
-    for name in REPORTS:
-        (directory / name).unlink(missing_ok=True)
 
 
 def make_untracked(directory: Path) -> None:

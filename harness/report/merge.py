@@ -4,10 +4,9 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
-from harness.matching.json import encode
+from harness.matching.json import pretty
 from harness.model.base import format_duration, plural
 from harness.model.errors import Refused
 from harness.model.result import SCHEMA_VERSION, Result, Status, Trouble, worst
@@ -108,4 +107,4 @@ def write_report(report: Report, directory: Path) -> None:
     (directory / PAGE).write_text(page.document(f"{report.name}: {report.status}", content), encoding="utf-8")
     (directory / SUMMARY).write_text(summary(report), encoding="utf-8")
     (directory / JUNIT).write_text(junit(report.name, report.results), encoding="utf-8")
-    (directory / MERGED).write_bytes(msgspec.json.format(encode(report), indent=2) + b"\n")
+    (directory / MERGED).write_bytes(pretty(report) + b"\n")

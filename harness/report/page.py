@@ -65,8 +65,6 @@ def body(result: Result) -> Iterator[Child]:
         yield set_all(blocks.oracle_blocks(result.oracle))
     yield map(_test, blocks.red_tests(result)[: blocks.MAX_RED_TESTS])
     yield set_all(blocks.overview_blocks(result))
-    if remarks := blocks.remarks(result):
-        yield set_all([Block("heading", "Notes"), Block("list", remarks)])
     yield set_all(blocks.service_blocks(result, logs=True))
 
 

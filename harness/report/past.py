@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from harness.matching.json import decode, encode
+from harness.matching.json import decode, pretty
 from harness.model.base import format_duration
 from harness.model.result import Result, TestExecution, TestSuiteExecution
 from harness.report import blocks, text
@@ -77,4 +77,4 @@ def described(content: Any) -> str:
         return f"{blocks.verdict_line(content)}\n\n{text.set_all(blocks.explanation(content))}"
     if isinstance(content, TestExecution):
         return text.set_all(blocks.test_blocks(content))
-    return msgspec.json.format(encode(content), indent=2).decode()
+    return pretty(content).decode()

@@ -5,9 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
-from harness.matching.json import encode
+from harness.matching.json import pretty
 from harness.model.base import format_duration, plural
 from harness.model.result import Deviation, Fault, Result, Strip
 from harness.report.markup import Child, Markup, tag
@@ -86,7 +84,7 @@ def strips(found: list[Strip], faults: list[Fault]) -> Iterator[Markup]:
 def _lines(value: Any) -> list[str]:
     if isinstance(value, str) and "\n" in value:
         return value.splitlines()
-    return msgspec.json.format(encode(value), indent=2).decode().splitlines()
+    return pretty(value).decode().splitlines()
 
 
 def diff(deviation: Deviation) -> Markup:

@@ -20,10 +20,8 @@ from harness.model.result import Result
 from harness.model.scenario import MAIN_PHASES
 from harness.run.channel import Channel, OwnerGone
 from harness.run.order import Order, Outcome
-from harness.run.teardown import forget, killed_result, reap, reap_dead_runs
+from harness.run.teardown import forget, killed_result, own_result, reap, reap_dead_runs
 from harness.store.directory import claim
-from harness.store.layout import RESULT
-from harness.store.results import read_result
 from harness.system.state import PHASE_MARK, RUN_MARK, Record, RunFiles, new_id
 
 # Actions ends a cancelled job after five minutes.
@@ -160,10 +158,7 @@ class Handle:
             self._owner.wait()
         with suppress(RunError):
             reap(self._files)
-        with suppress(Refused):
-            if (result := read_result(self.directory / RESULT)).id == self.record.id:
-                return result
-        return killed_result(self._files, self.record)
+        return own_result(self.record) or killed_result(self._files, self.record)
 
 
 def bring_down(project: Project, scenario_id: str | None) -> tuple[list[str], list[str]]:

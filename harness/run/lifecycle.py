@@ -16,14 +16,14 @@ from harness.model.progress import Observer, Progress
 from harness.model.result import Phase, Result, Status, Trouble, worst
 from harness.model.scenario import MAIN_PHASES, PHASES, PhaseName
 from harness.model.verdict import conclude
-from harness.report.files import remove_reports, write_reports
+from harness.report.files import write_reports
 from harness.run.order import Order
 from harness.run.phases import Phases
 from harness.run.supervisor import Limit, Supervisor
 from harness.run.teardown import forget, reap_dead_runs, remove_merged, save_verdict
 from harness.run.troubles import interruption, trouble_from
 from harness.run.workspace import merge_layers, scenario_directory, script_variables
-from harness.store.directory import make_uploadable, note_additions, own_files, seal
+from harness.store.directory import make_uploadable, note_additions, own_files, remove_reports, seal
 from harness.store.masking import Masker
 from harness.system.addresses import Addresses
 from harness.system.paths import shown
@@ -88,7 +88,6 @@ class Run:
         if scenario and any(trouble.phase == "up" for trouble in self._result.troubles):
             raise Refused.because(f"`up` failed in the kept run; {remedy}")
         note_additions(context.results)
-        context.notes[:] = [note for note in context.notes if not note.startswith("the stack is")]
         if scenario:
             context.scenario = scenario
             context.notes.clear()
@@ -170,9 +169,6 @@ class Run:
 
     async def pause(self) -> Result:
         await self._collect()
-        if self.context.scenario.layout.implementation == "compose":
-            project = self.context.env["COMPOSE_PROJECT_NAME"]
-            self.context.notes.append(f"the stack is `docker compose -p {project}`; restart a service to load new code")
         result = self._report(final=False)
         self.supervisor.signal = None
         return result
@@ -191,10 +187,14 @@ class Run:
             forget(self.context.files)
         return result, not self._left_something
 
-    def _so_far(self) -> Result:
+    def _so_far(self, *, kept: bool = False) -> Result:
+        notes = list(dict.fromkeys(self.context.notes))
+        if kept and self.context.scenario.layout.implementation == "compose":
+            project = self.context.env["COMPOSE_PROJECT_NAME"]
+            notes.append(f"the stack is `docker compose -p {project}`; restart a service to load new code")
         result = replace(
             self.phases.added_to(self._result),
-            notes=list(dict.fromkeys(self.context.notes)),
+            notes=notes,
             file=shown(self.context.scenario.layout.main_file),
             seconds=round(time.time() - self._result.started_at, 3),
         )
@@ -210,11 +210,11 @@ class Run:
                 self.masker.scrub(file)
             if final and self.context.env.get("GITHUB_ACTIONS"):
                 make_uploadable(results)
-            write_reports(result := self._so_far(), results)
+            write_reports(result := self._so_far(kept=not final), results)
             seal(results)
         except OSError as error:
             self._add(trouble_from(error, "down" if final else "collect"))
-            result = self._so_far()
+            result = self._so_far(kept=not final)
             with suppress(OSError):
                 remove_reports(results)
                 write_reports(result, results)

@@ -45,11 +45,10 @@ class Owner:
         if self._driver and not self._driver.is_closing():
             self._driver.write(frame("progress", progress))
 
-    def _spawn(self, work: Any) -> asyncio.Task[None]:
+    def _spawn(self, work: Any) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        return task
 
     async def main(self, lifeline: socket.socket, control: socket.socket) -> None:
         reader, writer = await asyncio.open_unix_connection(sock=lifeline)

@@ -166,7 +166,6 @@ class Phases:
             await self.session.run(only)
 
     async def _verify(self) -> None:
-        self.forget_verdict()
         if self._source is None:
             await self._follow_source(from_now=False)
         await self._tests()

@@ -31,7 +31,8 @@ def choose(project: Project, selection: Selection) -> Chosen:
     """Each scenario, with those that it must follow. Only a change or a shard can leave none."""
     chosen: Chosen = {name: set() for name in selection.ids}
     everything = selection.everything or not (selection.ids or selection.suites or selection.tags)
-    layouts = all_layouts(project) if everything or selection.suites or selection.tags else []
+    needs_all = everything or selection.suites or selection.tags or selection.changed_since
+    layouts = all_layouts(project) if needs_all else []
     if everything:
         chosen |= {layout.id: set() for layout in layouts}
     for tag in selection.tags:
@@ -45,7 +46,12 @@ def choose(project: Project, selection: Selection) -> Chosen:
     if not chosen:
         raise Refused.at(project.scenarios, "has no scenario; add one with `harness new ID`")
     if selection.changed_since:
-        chosen = _affected(project, chosen, changed_files(project.root, selection.changed_since))
+        chosen = _affected(
+            project,
+            {layout.id: layout for layout in layouts},
+            chosen,
+            changed_files(project.root, selection.changed_since),
+        )
     return _shard(chosen, *selection.shard) if selection.shard else chosen
 
 
@@ -82,9 +88,8 @@ def _touches(file: str, places: Sequence[str], globs: Sequence[str]) -> bool:
     return inside or any(fnmatchcase(file, glob) or fnmatchcase(file, glob.replace("**/", "")) for glob in globs)
 
 
-def _affected(project: Project, chosen: Chosen, changed: list[str]) -> Chosen:
+def _affected(project: Project, layouts: dict[str, Layout], chosen: Chosen, changed: list[str]) -> Chosen:
     """A changed file that no scenario claims may be the product itself, so it affects all that name no `paths`."""
-    layouts = {layout.id: layout for layout in all_layouts(project)}
     patterns = {name: _patterns(project, layout) for name, layout in layouts.items()}
     own = [os.path.relpath(path, project.root) for one in layouts.values() for path in _own_places(project, one)]
     shared = [file for file in changed if file.startswith(_SHARED) and not _touches(file, own, ())]

@@ -38,6 +38,14 @@ def forget(files: RunFiles) -> None:
     shutil.rmtree(files.path, ignore_errors=True)
 
 
+def own_result(record: Record) -> Result | None:
+    """A script may have left another run's result in the directory."""
+    with suppress(Refused):
+        if (result := read_result(Path(record.results, RESULT))).id == record.id:
+            return result
+    return None
+
+
 def killed_result(files: RunFiles, record: Record) -> Result:
     from harness.system.processes import tail_of
 
@@ -101,12 +109,10 @@ def _close_results(files: RunFiles, record: Record) -> None:
     if not belongs_to(results, record.id) or (lock := try_lock(results / MARKER)) is None:
         return
     try:
-        masker, stored_id = Masker(record.mask_key, record.secret_values), None
+        masker = Masker(record.mask_key, record.secret_values)
         for file in own_files(results):
             masker.scrub(file)
-        with suppress(Refused):
-            stored_id = read_result(results / RESULT).id
-        if stored_id != record.id:
+        if own_result(record) is None:
             write_reports(killed_result(files, record), results)
         seal(results)
     finally:

@@ -83,12 +83,16 @@ def _write_marker(directory: Path, marker: Marker) -> None:
     (directory / MARKER).write_bytes(msgspec.json.encode(marker))
 
 
+def remove_reports(directory: Path) -> None:
+    for name in REPORTS:
+        (directory / name).unlink(missing_ok=True)
+
+
 def withdraw(directory: Path) -> None:
     """After a refusal, an earlier run's verdict must not pass for this one's."""
     with suppress(OSError):
         if (directory / MARKER).exists() and (lock := try_lock(directory / MARKER)) is not None:
-            for name in REPORTS:
-                (directory / name).unlink(missing_ok=True)
+            remove_reports(directory)
             os.close(lock)
 
 

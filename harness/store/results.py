@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from harness.matching.json import encode
+from harness.matching.json import pretty
 from harness.model.errors import Refused
 from harness.model.result import SCHEMA_VERSION, Result
 
@@ -14,7 +14,7 @@ class _Versioned(msgspec.Struct):
 
 
 def encode_result(result: Result) -> bytes:
-    return msgspec.json.format(encode(result), indent=2) + b"\n"
+    return pretty(result) + b"\n"
 
 
 def read_result(path: Path) -> Result:

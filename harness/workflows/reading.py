@@ -54,7 +54,7 @@ class Workflow:
     def is_automatic(self) -> bool:
         return any(trigger not in _BY_HAND for trigger in self.triggers)
 
-    @property
+    @cached_property
     def jobs(self) -> dict[str, dict[str, Any]]:
         return {name: mapping(job) for name, job in mapping(mapping(self.document.value).get("jobs")).items()}
 

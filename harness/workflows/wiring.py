@@ -56,10 +56,11 @@ class Wiring:
         ours |= {
             name for name, workflow in self._workflows.items() if any(call.target in ours for call in workflow.calls)
         }
+        owners = {*known_ids, *suites}
         for name in sorted((ours if whole else own) & self._files.keys()):
             yield from self._unreadable[name]
             if workflow := self._workflows.get(name):
-                yield from self._of_file(name, workflow, {*known_ids, *suites})
+                yield from self._of_file(name, workflow, owners)
         automatic = self._reach([name for name, w in self._workflows.items() if w.is_automatic and "/" not in name])
         for layout in layouts:
             yield from self._of_scenario(layout, automatic)

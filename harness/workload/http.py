@@ -16,7 +16,7 @@ from harness.protocols.journal import with_defaults
 from harness.system.waiting import retrying, until
 from harness.workload.events import Batch
 from harness.workload.streams import Send
-from harness.workload.templates import render
+from harness.workload.templates import Columns, render
 
 
 @asynccontextmanager
@@ -28,11 +28,11 @@ async def to_http(context: Context, target: HttpTarget) -> AsyncIterator[Send]:
 
     async def send(batch: Batch) -> None:
         """Batches are of one event."""
-        quoted = {
+        quoted: Columns = {
             name: [quote(v, safe=":") if isinstance(v, str) else v for v in values]
             for name, values in batch.columns.items()
         }
-        url = render(target.url, {**quoted}, batch.env)[0]
+        url = render(target.url, quoted, batch.env)[0]
         headers = [(name, str(batch.render(value)[0])) for name, value in pairs(target.headers)]
         body = batch.json[0] if method in ("POST", "PUT", "PATCH") else None
         if target.body is not None:

@@ -29,9 +29,8 @@ class Waits:
         self._capture = Follower(self._context.results / CAPTURE, capture_start)
         self._rows = 0
         self._since = time.time() if again else None
-        self._old_sizes = {
-            file: file.stat().st_size for file in self._context.results.rglob("*") if again and file.is_file()
-        }
+        old_files = self._context.results.rglob("*") if again else ()
+        self._old_sizes = {file: file.stat().st_size for file in old_files if file.is_file()}
         self._times_awaited: Counter[LogWait] = Counter()
 
     async def run(self, wait: Wait) -> None:
