@@ -26,7 +26,7 @@ def _suite(result: Result) -> Markup:
     """The run is a case of its own unless its Tests are the whole story, so that no red run can read as green."""
     cases = [_test_case(test, result.scenario) for test in result.tests]
     statuses = [worst([test.status]) for test in result.tests]
-    if result.oracle or result.troubles or result.verified_by_script or not cases:
+    if result.oracle or result.troubles or result.verified_by_script or not cases or worst(statuses) != result.status:
         element = _ELEMENTS.get(result.status)
         problem = tag(element, account(result), message=result.reason[:1000]) if element else None
         cases.insert(0, _case(result.scenario, result.scenario, result.seconds, problem, result.file))

@@ -16,7 +16,7 @@ from harness.report.blocks import Block, table
 from harness.report.files import make_untracked
 from harness.report.junit import junit
 from harness.report.markup import tag
-from harness.store.layout import JUNIT, MARKER, PAGE, RESULT, SUMMARY
+from harness.store.layout import JUNIT, MARKER, PAGE, REPORTS, RESULT, SUMMARY
 from harness.store.results import read_result
 
 MERGED = "report.json"
@@ -98,6 +98,9 @@ def summary(report: Report) -> str:
 def write_report(report: Report, directory: Path) -> None:
     if (directory / RESULT).exists():
         raise Refused.at(directory, "holds a run's own reports, which this would replace; choose another --output")
+    present = [name for name in REPORTS if (directory / name).exists()]
+    if present and not (directory / MERGED).exists():
+        raise Refused.at(directory / present[0], "is not the harness's, and would be replaced; choose another --output")
     make_untracked(directory)
     runs = (
         tag("details", tag("summary", f"{r.scenario}: {r.status}"), page.body(r), open=None if r.passed else "")

@@ -30,7 +30,7 @@ class Outcome:
     @property
     def has_verdict(self) -> bool:
         """A part of a run that went well, and was not asked to verify, has none."""
-        spoiled = any(trouble.phase in self.phases for trouble in self.result.troubles)
+        spoiled = any(trouble.phase in (None, *self.phases) for trouble in self.result.troubles)
         spoiled |= "run_workload" in self.phases and any(test.status != "passed" for test in self.result.tests)
         return not self.phases or "verify" in self.phases or spoiled
 

@@ -205,3 +205,20 @@ def test_the_api_neither_waits_for_itself_nor_ignores_ctrl_c(repo):
     process.send_signal(signal.SIGINT)
     assert "KeyboardInterrupt" in finish(process).err
     assert "interrupted by SIGINT" in repo.result("slow")["reason"]
+
+
+def test_a_part_of_a_run_that_is_killed_does_not_exit_0(repo):
+    repo.scenario("s", TRIVIAL | {"up.sh": KILLS_ITS_OWNER})
+    repo.run("run", "s", "--phase", "up").expect(3, "killed before it had a verdict")
+
+
+def test_junit_is_not_green_for_a_run_that_never_reached_verify(repo, app):
+    repo.scenario("s", events(LOST) | {"tests/t.json": expecting(app, 200)})
+    repo.run("run", "s", "--phase", "up", "--phase", "run_workload", "--phase", "down").expect(0)
+    assert '<error message="the run never reached verify"' in (repo.results("s") / "junit.xml").read_text()
+
+
+def test_a_merged_report_spares_reports_that_are_not_ours(repo):
+    write(repo.root, {"out/summary.md": "precious"})
+    repo.run("report", "nowhere", "--output=out").expect(2, "would be replaced")
+    assert [path.read_text() for path in (repo.root / "out").iterdir()] == ["precious"]
