@@ -136,6 +136,16 @@ def test_a_mock_with_streams_misses_and_tls(till, address):
     assert outcomes(result) == [[], [], [], ["fixtures.till.message.cents"]]
 
 
+def test_fixtures_match_and_send_metadata_and_the_target_must_be_a_service(till, address):
+    fixtures = [fixture({"method": "Ring", "metadata": {"key": "a"}}, {"metadata": {"seen": "a"}})]
+    environment(address, {"file": str(till.folder / "till.pb")}, fixtures=fixtures)
+    keyed = ask(address, {}, {"metadata": {"seen": "a"}})
+    keyed["request"]["grpc"]["metadata"] = {"key": "a"}
+    assert outcomes(run(keyed, ask(address, {}, {"status": "Unimplemented"}))) == [[], ["fixtures.till.metadata.key"]]
+    with pytest.raises(harness.Refused, match="must be the address of a grpc service"):
+        run(ask("[::1]:1", {}, {}))
+
+
 def test_generated_stubs_and_grpcurl_against_an_inline_mock(till, address, repo):
     shape = {"fields": [{"name": "item_name", "type": "string"}, {"name": "cents", "type": "int64"}]}
     inline = {

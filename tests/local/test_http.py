@@ -236,6 +236,23 @@ def test_a_suite_selects_the_union_and_sums_it_up(repo, app):
     assert not (repo.root / "harness-results/result.json").exists()
 
 
+def test_documents_of_one_file_an_ambiguous_prefix_and_a_suite_that_errs(bench, app):
+    tests = [
+        {"kind": "Test", "name": name, "spec": step(url, {"status": 500})}
+        for name, url in (("aa", app.url), ("ab", bench.url))
+    ]
+
+    def run(selector):
+        suite = {"kind": "TestSuite", "spec": {"selectors": {"names": [selector]}}}
+        return harness.run_tests(
+            [write(".", {"all.yaml": "\n---\n".join(map(json.dumps, [*tests, suite]))}) / "all.yaml"]
+        )
+
+    assert [(suite.status, suite.failed, suite.errors) for suite in run("a*").suites] == [("error", 1, 1)]
+    with pytest.raises(harness.Refused, match="'a' starts aa, ab"):
+        run("a")
+
+
 def test_a_taken_port_and_an_unreachable_target(bench):
     bench.environment(http_target=f"http://127.0.0.1:{free_port()}")
     assert bench.run(step(bench.url, {"status": 502}, calls=[call("/", count=1)])).passed

@@ -194,6 +194,26 @@ def test_never_green_on_nothing(expected, config, message):
         judge(expected, expected, **config)
 
 
+@pytest.mark.parametrize(
+    ("logged", "lenient", "strict"),
+    [
+        (events(1, 1, 2), {"source_policy": REPEATS}, {"source_max_extra_rows": 0}),
+        (events(1, 2), {}, {"source_required_fields": ["host"]}),
+        ([event(1), event(2) | {"seq": 9}], {}, {"source_compare_keys": ["seq"]}),
+        ([event(1), event(2) | {"seq": 9}], {}, {"source_identity_keys": ["seq"]}),
+        (events(1, 2), {"source_policy": ONCE}, {"source_order_key": "rank"}),
+    ],
+)
+def test_each_source_setting_can_turn_a_pass_red(logged, lenient, strict):
+    rows = [event(1, rank=2), event(2, rank=1)]
+    assert judge(rows, rows, source=logged, **lenient).passed
+    assert not judge(rows, rows, source=logged, **lenient | strict).passed
+
+
+def test_max_extra_rows_is_the_bound():
+    assert [judge(events(1), events(1, 1, 1), REPEATS, max_extra_rows=n).passed for n in (1, 2)] == [False, True]
+
+
 def test_expecting_nothing_still_fails_on_something():
     assert judge([], [], allow_empty=True).passed
     assert not judge([], events(1), allow_empty=True).passed
