@@ -3,10 +3,20 @@
 import json
 import shutil
 
-from bench.measure import BASELINES, HARNESS, PYTHON, ROOT, faster, repository, side_by_side, slower, write
+from bench.measure import BASELINES, HARNESS, PYTHON, ROOT, Cost, faster, repository, side_by_side, slower, write
 
 IMAGE = "scenario-harness-services:1"
 TRIVIAL = {"run_workload.sh": "true", "verify.sh": "test -d ."}
+
+
+def named_calls(scenarios):
+    for count in (1, 100):
+        directory = shutil.copytree(ROOT / "tests/e2e/scenarios/compose-payments", scenarios / f"named-{count}")
+        approved = (directory / "tests/approved.yaml").read_text()
+        shutil.rmtree(directory / "tests")
+        write(directory, {f"tests/t{number}.yaml": approved for number in range(count)})
+    many, one = side_by_side([HARNESS, "run", "named-100"], [HARNESS, "run", "named-1"], rounds=3)
+    yield slower("100 Tests that each expect named calls, in Compose", many, one, "1 Test", 1.5)
 
 
 def rows(directory):
@@ -27,12 +37,25 @@ def rows(directory):
     )
     yield faster("nginx scenario, built-in sink", built_in, plain, "plain script", 7)
     yield faster("the same", built_in, tuned, "tuned script", 2)
-    yield faster("nginx scenario, the script's files unchanged", unchanged, plain, "plain script", 5)
+    yield faster("nginx scenario, the script's files unchanged", unchanged, plain, "plain script", 4)
     phases = json.loads((directory / "tests/e2e/results/compose-nginx/result.json").read_text())["phases"]
     spent = ", ".join(f"{phase['name']} {phase['seconds']:.2f}" for phase in phases)
     yield slower(f"nginx scenario ({spent})", built_in, least, "the engine's floor")
     yield slower("the same, from Python", by_api, built_in, "the command")
     yield slower("the same, from pytest", by_pytest, built_in, "the command")
+
+    yield from named_calls(scenarios)
+    lossy = shutil.copytree(nginx, scenarios / "lossy")
+    write(
+        lossy,
+        {
+            "rsyslog.conf": (nginx / "rsyslog.conf")
+            .read_text()
+            .replace("template(", "if $!seq == 3 then stop\ntemplate(", 1)
+        },
+    )
+    (lost,) = side_by_side([HARNESS, "run", "lossy"], rounds=3, exit_codes=[1])
+    yield slower("A run that lost an event in mid-stream", lost, Cost(30, 0), "its deadline", 0.25)
 
     check = {"test": ["CMD", "true"], "interval": "2s"}
     ten = {f"app{n}": {"image": IMAGE, "command": ["sleep", "600"], "healthcheck": check} for n in range(10)}

@@ -37,6 +37,29 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "otlp-http": "harness.sinks.otlp:OtlpHttpSink",
         "otlp-grpc": "harness.sinks.otlp:OtlpGrpcSink",
     },
+    "steps": {
+        "emit": "harness.workload.steps.emit:Emit",
+        "exec": "harness.workload.steps.exec:Exec",
+        "test": "harness.workload.steps.test:RunTests",
+        "wait": "harness.workload.steps.wait:Wait",
+        "rotate": "harness.workload.steps.rotate:Rotate",
+        "fault": "harness.workload.steps.fault:Inject",
+        "parallel": "harness.workload.steps.parallel:Parallel",
+    },
+    "targets": {
+        "file": "harness.workload.targets.file:FileTarget",
+        "tcp": "harness.workload.targets.tcp:TcpTarget",
+        "http": "harness.workload.targets.http:HttpTarget",
+        "exec": "harness.workload.targets.exec:ExecTarget",
+        "otlp": "harness.workload.targets.otlp:OtlpTarget",
+    },
+    "faults": {
+        "kill": "harness.workload.faults.service:Kill",
+        "restart": "harness.workload.faults.service:Restart",
+        "pause": "harness.workload.faults.service:Pause",
+        "disconnect": "harness.workload.faults.service:Disconnect",
+        "outage": "harness.workload.faults.outage:Outage",
+    },
     "parsers": {
         "nginx-access": "harness.evidence.servers:nginx_access",
         "redis-monitor": "harness.evidence.servers:redis_monitor",
@@ -63,6 +86,7 @@ def unknown(point: str, name: str) -> str | None:
     return f"'{name}' is not one of the {point}; {suggestion(name, BUILT_IN[point] | installed(point))}"
 
 
+@cache
 def find(point: str, name: str) -> Any:
     if complaint := unknown(point, name):
         raise Refused.because(complaint)

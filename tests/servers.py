@@ -49,6 +49,9 @@ class App(BaseHTTPRequestHandler):
             self.reply(200, json.dumps([self.call(**call) for call in json.loads(body)]).encode())
         elif path in state:
             self.reply(200, state[path])
+        elif path == "/keep":
+            state["/kept"] = body
+            self.reply(200)
         elif path == "/moved":
             self.reply(302, b"", ("Location", "/echo"))
         elif path == "/loop":

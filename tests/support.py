@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
@@ -146,7 +147,7 @@ class Repo:
         return found
 
     def owner(self):
-        return next(process for process in self.processes() if "harness.run.owner" in process.info["cmdline"])
+        return next(process for process in self.processes() if "harness.owner.server" in process.info["cmdline"])
 
     def on_engine(self, kinds=("container", "network", "volume")):
         label = f"label=scenario-harness.home={socket.gethostname()}:{self.state}"
@@ -162,3 +163,14 @@ def finish(process):
 def doc_blocks(page):
     """Each fenced block: its language, the file that its first line names, and the rest."""
     return re.findall(r"(?ms)^```(\w+)\n(?:(?:#|//) ([\w./-]+)\n)?(.*?)^```", (ROOT / page).read_text())
+
+
+@contextmanager
+def busy_cores(count):
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()

@@ -1,24 +1,32 @@
-"""A repository, a scheduler, an evidence parser and a protocol, added from outside the harness."""
+"""One of each thing that can be added from outside the harness."""
 
 import asyncio
 import shlex
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from harness.declarative.runner import StepRunner
 from harness.declarative.trial import Trial
 from harness.evidence.parser import Origin, Parser
 from harness.matching.compare import WHOLE
 from harness.model.base import Address, Model
 from harness.model.resources import Service
+from harness.model.scenario import Sink
 from harness.model.wire import Matcher
+from harness.model.workload import EmitTarget, FaultAction, Send, WorkloadStep
 from harness.protocols.driver import Check, Driver, Undelivered
 from harness.protocols.fixtures import Condition, FixtureTable
+from harness.sinks.capture import Capture
 from harness.store.history import Entry, NoRepository, Query
 from harness.system.listener import Listener, SocketListener
+from harness.workload.events import Events
+from harness.workload.run import WorkloadRun
 
 
 class FolderRepository(NoRepository):
@@ -55,6 +63,85 @@ class BackwardsScheduler:
     async def run(self, trials: Sequence[Trial], execute: Callable[[Trial], Awaitable[None]], jobs: int) -> None:
         for trial in reversed(trials):
             await execute(trial)
+
+
+class UnhurriedRunner(StepRunner):
+    """Gives each request ten times its Test's time limit, as under a debugger."""
+
+    async def run(self, trial: Trial) -> None:
+        spec = replace(trial.test.spec, timeout=10 * trial.test.spec.timeout)
+        trial.test = replace(trial.test, spec=spec)
+        await super().run(trial)
+
+
+class BlamelessProvider:
+    """A mock's fixtures answer at once and without their faults, to try the happy path alone."""
+
+    def boundary(self, service: Service, driver: Driver) -> Listener:
+        fixtures = tuple(replace(fixture, delay=0.0, fault=None) for fixture in service.fixtures if fixture.then)
+        return driver.boundary(replace(service, fixtures=fixtures))
+
+
+class Touch(WorkloadStep, frozen=True):
+    """A step: `touch: PATH`, with an optional `text`."""
+
+    touch: str
+    text: str = ""
+
+    async def run(self, workload: WorkloadRun) -> None:
+        (workload.context.results / self.touch).write_text(self.text)
+
+
+class Csv(EmitTarget, frozen=True):
+    """A target: `to: {csv: "host:port", columns: [...]}`."""
+
+    csv: str
+    columns: tuple[str, ...]
+
+    @asynccontextmanager
+    async def open(self, workload: WorkloadRun, notes: list[str]) -> AsyncIterator[Send]:
+        _, writer = await asyncio.open_connection(*await workload.context.addresses.resolve(Address.parse(self.csv)))
+
+        async def send(events: Events) -> None:
+            writer.writelines(",".join(str(row[name]) for name in self.columns).encode() + b"\n" for row in events.rows)
+            await writer.drain()
+
+        with closing(writer):
+            yield send
+
+
+class Hide(FaultAction, frozen=True):
+    """A fault: `hide: PATH` takes a file of the results directory away for a while."""
+
+    hide: str
+
+    @asynccontextmanager
+    async def applied(self, workload: WorkloadRun) -> AsyncIterator[None]:
+        path = workload.context.results / self.hide
+        hidden = path.rename(path.with_suffix(".hidden"))
+        yield
+        hidden.rename(path)
+
+
+class CsvOptions(Sink, frozen=True):
+    columns: tuple[str, ...]
+
+
+class CsvSink(SocketListener):
+    """A sink with an option of its own."""
+
+    options = CsvOptions
+
+    def __init__(self, capture: Capture) -> None:
+        async def read(reader: asyncio.StreamReader, _: asyncio.StreamWriter) -> None:
+            async for line in reader:
+                row = dict(zip(capture.sink.columns, line.decode().strip().split(","), strict=False))
+                capture.add([msgspec.json.encode(row)])
+
+        super().__init__(lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader(), read))
+
+    async def set_outage(self, down: bool) -> None:
+        await (self.stop() if down else self.start(self.bound))
 
 
 def logfmt(origin: Origin) -> Parser:

@@ -15,7 +15,7 @@ _secrets = click.option("--secret", "secrets", multiple=True, metavar="NAME", he
     "--jobs", "-j", type=options.POSITIVE, default=1, metavar="N", help="Above 1, calls must carry their test's id."
 )
 @click.option(
-    "--quiet", default="500ms", callback=options.duration, show_default=True, help="How long to watch for late calls."
+    "--quiet", callback=options.duration, help="How long to watch for late calls: 1.5s, or more for a slow system."
 )
 @click.option(
     "--deadline",
@@ -31,7 +31,7 @@ def test(
     paths: tuple[str, ...],
     environment: str | None,
     jobs: int,
-    quiet: float,
+    quiet: float | None,
     deadline: float,
     results_dir: str,
     secrets: tuple[str, ...],
@@ -39,11 +39,9 @@ def test(
 ) -> None:
     """Run Test or TestSuite files, or folders of them."""
     from harness.cli.output import end_with
-    from harness.run.standalone import run_tests
+    from harness.run.standalone import run_and_record
 
-    result = run_tests(
-        paths, environment, jobs=jobs, results_dir=results_dir, quiet=quiet, deadline=deadline, secrets=secrets
-    )
+    result = run_and_record(paths, environment, jobs, results_dir, quiet, deadline, secrets)
     end_with(result, results_dir, as_json=as_json)
 
 

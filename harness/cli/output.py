@@ -40,7 +40,7 @@ def give_up(error: Exception) -> int:
     if isinstance(error, Refused):
         print_problems(error.problems, "refused", err=True)
         return EXIT_REFUSED
-    from harness.run.troubles import trouble_from
+    from harness.lifecycle.troubles import trouble_from
 
     trouble = trouble_from(error, None)
     say(f"{trouble.detail}\nerror: {trouble.message}".strip(), err=True)

@@ -106,7 +106,7 @@ def report(
     actions.set_outputs(status=merged.status, reason=merged.reason)
     accounts = [text.account(result) for result in merged.results if not result.passed][:20]
     verdict = f"{merged.status.upper()} {merged.name}: {merged.reason}\nReport: {output}"
-    say("\n\n".join([*accounts, text.set_all([merge.overview(merged)]), verdict]), err=as_json)
+    say("\n\n".join([*accounts, text.render_blocks([merge.overview(merged)]), verdict]), err=as_json)
     if as_json:
         print_json(merged)
     sys.exit(EXIT_CODES[merged.status])

@@ -7,9 +7,9 @@ from harness.cli.output import print_json, print_result, say
 from harness.cli.progress import display
 from harness.load.project import Project
 from harness.model.result import worst
+from harness.owner.client import Outcome
 from harness.report import actions
 from harness.run.batch import Batch, Options
-from harness.run.order import Outcome
 from harness.run.selection import Selection, choose
 
 

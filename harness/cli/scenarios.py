@@ -55,7 +55,7 @@ def run(
 def down(scenario: str | None, repo_root: str | None) -> None:
     """Remove a kept or killed run; without an id, all of this repository's."""
     from harness.load.project import Project
-    from harness.run.handle import bring_down
+    from harness.owner.client import bring_down
 
     _end_removal(*bring_down(Project.find(repo_root), scenario))
 
@@ -73,9 +73,9 @@ def _end_removal(removed: list[str], failures: list[str]) -> None:
 @click.command()
 def clean() -> None:
     """Remove all that dead runs left. Live and kept runs stay."""
-    from harness.run import teardown
+    from harness.owner import reaper
 
-    _end_removal(*teardown.clean())
+    _end_removal(*reaper.clean())
 
 
 @click.command("list")

@@ -6,9 +6,9 @@ from harness.matching.json import brief
 from harness.model.base import plural
 from harness.model.resources import Expect, ExpectedCall
 from harness.model.result import Deviation
+from harness.protocols.calls import Call
 from harness.protocols.driver import Check
 from harness.protocols.fixtures import distance
-from harness.protocols.journal import Call
 
 _NEAREST_AMONG = 200
 
@@ -23,7 +23,19 @@ class CallExpectations:
         self._expect = expect
         self._entries = list(zip(expect.calls, checks, strict=True))
 
-    def _matching(self, calls: Sequence[Call]) -> list[set[int]]:
+    @property
+    def has_counts(self) -> bool:
+        return any(entry.count is not None for entry in self._expect.calls)
+
+    @property
+    def can_be_exceeded(self) -> bool:
+        return self.has_counts or self._expect.no_other_calls or self._expect.calls_in_order
+
+    def concern(self, call: Call) -> bool:
+        return any(self.matching([call]))
+
+    def matching(self, calls: Sequence[Call]) -> list[set[int]]:
+        """For each entry, the places of its calls."""
         return [
             {
                 i
@@ -35,11 +47,18 @@ class CallExpectations:
 
     def complete(self, calls: Sequence[Call]) -> bool:
         """Whether nothing that is wanted is still to come."""
-        matches = zip(self._expect.calls, self._matching(calls), strict=True)
+        matches = zip(self._expect.calls, self.matching(calls), strict=True)
         return all(len(found) >= (1 if entry.count is None else entry.count) for entry, found in matches)
 
+    def excesses(self, calls: Sequence[Call]) -> Iterator[Deviation]:
+        for (entry, check), found in zip(self._entries, self.matching(calls), strict=True):
+            if entry.count is not None and len(found) > entry.count:
+                yield from _count_deviations(entry, check, len(found), [])
+
     def deviations(self, calls: Sequence[Call]) -> Iterator[Deviation]:
-        matching = self._matching(calls)
+        # A call joins its Test only once its text has come, which may be after a later call did.
+        calls = sorted(calls, key=lambda call: call.at)
+        matching = self.matching(calls)
         for (entry, check), found in zip(self._entries, matching, strict=True):
             if not found if entry.count is None else len(found) != entry.count:
                 others = [c for i, c in enumerate(calls) if c.service_id == entry.service_id and i not in found]

@@ -1,13 +1,17 @@
-"""Finished trials as TestExecutions: bounded in size, and with credentials masked."""
+"""Finished trials and calls as they are stored: bounded in size, and with credentials masked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from harness.declarative.trial import Exchange, Trial
-from harness.matching.json import bounded
-from harness.model.resources import Resource
-from harness.model.result import CallRecord, State, StepRecord, TestExecution, TestSuiteExecution, worst
-from harness.protocols.journal import Call, Observed
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from harness.declarative.trial import Trial
+from harness.matching.json import bounded, encode
+from harness.model.resources import Resource, Step
+from harness.model.result import CallRecord, StepRecord, TestExecution, TestSuiteExecution, worst
+from harness.protocols.calls import Call, Observed
+from harness.store.masking import Masker
 from harness.store.redaction import Redactor, as_data
 from harness.system.paths import shown
 
@@ -19,44 +23,63 @@ def _described(seen: Observed) -> dict[str, Any]:
     return {name: bounded(value, MAX_FIELD_BYTES) for name, value in seen.describe().items()}
 
 
-def call_record(call: Call, redactor: Redactor) -> CallRecord:
-    request = redactor.headers_in(_described(call.request))
-    return CallRecord(call.service_id, call.protocol, call.at, call.request.summary, request, call.outcome)
+def step_record(step: Step, response: Observed | None, attempts: int) -> StepRecord:
+    """Made as the step ends, so that its response need not be kept."""
+    described = {step.request.protocol: _described(response)} if response else None
+    return StepRecord(as_data(step.request), as_data(step.expect), described, attempts)
 
 
-def _step_record(exchange: Exchange, redactor: Redactor) -> StepRecord:
-    response = {exchange.step.request.protocol: _described(exchange.response)} if exchange.response else None
-    parts = as_data(exchange.step.request), as_data(exchange.step.expect), response
-    request, expect, response = map(redactor.headers_in, parts)
-    return StepRecord(request, expect, response, exchange.attempts)
+class Records:
+    """It learns each credential that it masks, since a body or a log may echo one."""
 
+    def __init__(self, masker: Masker) -> None:
+        self._redactor = Redactor(masker)
 
-def state_of(trial: Trial) -> State:
-    return "error" if trial.error else "failed" if trial.deviations else "passed"
+    @property
+    def masker(self) -> Masker:
+        return self._redactor.masker
 
+    def call(self, call: Call) -> CallRecord:
+        request = self._redactor.headers_in(_described(call.request))
+        response = self._redactor.headers_in(_described(call.response)) if call.response else UNSET
+        summary = call.request.summary
+        return CallRecord(
+            call.service_id, call.protocol, call.at, summary, request, call.outcome, response, call.answered_at or UNSET
+        )
 
-def test_execution(trial: Trial, calls: Sequence[Call], redactor: Redactor) -> TestExecution:
-    *earlier, last = [_step_record(exchange, redactor) for exchange in trial.exchanges] or [StepRecord(None, None)]
-    execution = TestExecution(
-        id=trial.id,
-        test_name=trial.test.name,
-        status=state_of(trial),
-        file=shown(trial.test.file),
-        line=trial.test.line,
-        started_at=trial.started_at,
-        finished_at=trial.finished_at,
-        seconds=round(trial.finished_at - trial.started_at, 4) if trial.started_at and trial.finished_at else 0.0,
-        request=last.request,
-        response=last.response,
-        expect=last.expect,
-        earlier_steps=earlier,
-        calls=[call_record(call, redactor) for call in calls[:MAX_CALLS_SHOWN]],
-        calls_omitted=max(0, len(calls) - MAX_CALLS_SHOWN),
-        deviations=[redactor.deviation(found) for found in trial.deviations],
-        error=trial.error,
-    )
-    masked: TestExecution = redactor.everywhere(execution)
-    return masked
+    def call_lines(self, calls: Iterable[Call]) -> Iterator[bytes]:
+        return (encode(self.call(call)) + b"\n" for call in calls)
+
+    def miss_text(self, call: Call) -> str:
+        assert call.miss
+        self.call(call)
+        return self.masker.text(self._redactor.deviation(call.miss).message)
+
+    def _step(self, step: StepRecord) -> StepRecord:
+        request, expect, response = map(self._redactor.headers_in, (step.request, step.expect, step.response))
+        return replace(step, request=request, expect=expect, response=response)
+
+    def execution(self, trial: Trial, calls: Sequence[Call]) -> TestExecution:
+        """What it has learned is masked elsewhere in the execution only by `masker`."""
+        *earlier, last = list(map(self._step, trial.steps)) or [StepRecord(None, None)]
+        return TestExecution(
+            id=trial.id,
+            test_name=trial.test.name,
+            status="error" if trial.error else "failed" if trial.deviations else "passed",
+            file=shown(trial.test.file),
+            line=trial.test.line,
+            started_at=trial.started_at,
+            finished_at=trial.finished_at,
+            seconds=round(trial.finished_at - trial.started_at, 4) if trial.started_at and trial.finished_at else 0.0,
+            request=last.request,
+            response=last.response,
+            expect=last.expect,
+            earlier_steps=earlier,
+            calls=list(map(self.call, calls[:MAX_CALLS_SHOWN])),
+            calls_omitted=max(0, len(calls) - MAX_CALLS_SHOWN),
+            deviations=list(map(self._redactor.deviation, trial.deviations)),
+            error=trial.error,
+        )
 
 
 def suite_execution(execution_id: str, suite: Resource[Any], tests: list[TestExecution]) -> TestSuiteExecution:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, Protocol
 
@@ -10,108 +11,110 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from harness.declarative.calls import CallExpectations
-from harness.declarative.captures import captured, filled
-from harness.declarative.trial import Exchange, Trial
+from harness.declarative.captures import captured
+from harness.declarative.records import step_record
+from harness.declarative.trial import Trial
+from harness.declarative.windows import Windows, needs_windows
 from harness.matching.compare import deviation
 from harness.model.base import Invalid, format_duration
 from harness.model.errors import RunError
 from harness.model.resources import Service, Step
 from harness.model.result import Deviation
 from harness.model.scenario import Settle
+from harness.protocols.calls import Observed
 from harness.protocols.driver import Check, Driver, Undelivered
 from harness.protocols.journal import Journal
-from harness.system.waiting import settle, until
+from harness.system.waiting import until
+from harness.templates.filling import filled
+from harness.templates.language import Values, now
 
 MAX_DEVIATIONS = 50
 
 
 @dataclass(frozen=True)
-class Bench:
-    """What Tests run against. With `quiet_after_each`, a late call cannot be credited to the next test."""
+class TestContext:
+    """What Tests run against. `values` are the names that all of their templates know."""
 
     drivers: dict[str, Driver]
     services: dict[str, Service]
     journal: Journal
     rule: Settle
-    quiet_after_each: bool
+    windows: Windows
+    values: Values
 
 
 class Runner(Protocol):
-    """Made with a Bench."""
+    """Made with a TestContext."""
 
     async def run(self, trial: Trial) -> None:
         """Fills the trial in. Raises RunError if it cannot be run or judged."""
 
 
-def awaits_calls(trial: Trial, journal: Journal) -> bool:
-    return trial.open_calls is not None and not trial.open_calls.complete(journal.by_test.get(trial.id, []))
-
-
-def is_red(trial: Trial, journal: Journal) -> bool:
-    return bool(trial.deviations or trial.error or any(call.miss for call in journal.by_test.get(trial.id, [])))
-
-
-def never_quiet(rule: Settle) -> str:
-    quiet, deadline = format_duration(rule.quiet), format_duration(rule.deadline)
-    return f"calls came for {deadline} and never paused for {quiet}, so they cannot be counted; shorten settle.quiet"
+@dataclass
+class _Exchange:
+    step: Step
+    response: Observed | None = None
+    attempts: int = 0
 
 
 class StepRunner:
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, context: TestContext) -> None:
+        self._context = context
 
     async def run(self, trial: Trial) -> None:
-        bench, steps = self._bench, trial.test.spec.all_steps
-        tags = bench.journal.open(trial.id)
-        values: dict[str, Any] = {}
+        journal, windows, steps = self._context.journal, self._context.windows, trial.test.spec.all_steps
+        tags, values = journal.open(trial.id), dict(self._context.values)
+        if trial.test.has_templates:
+            values |= {"unique": journal.new_unique(trial.id), "uuid": partial(journal.new_uuid, trial.id)}
+        journal.log.running = None if windows.parallel else trial.id
         try:
             for number, step in enumerate(steps, 1):
-                await self._step(trial, _with_values(step, values), tags, values)
+                await self._step(trial, step, tags, values)
                 if trial.deviations or number == len(steps):
                     break
-                if trial.open_calls and step.expect.concerns_calls:
-                    await self._settle(trial)
-                    trial.deviations += trial.open_calls.deviations(bench.journal.by_test[trial.id])
-                trial.open_calls = None
+                await self._close_step(trial)
                 if trial.deviations:
                     break
         except RunError as error:
-            trial.error = f"step {len(trial.exchanges)}: {error}" if len(steps) > 1 else str(error)
-        if bench.quiet_after_each:
-            await self._settle(trial)
+            trial.error = f"step {number}: {error}" if len(steps) > 1 else str(error)
+        trial.finished_at = time.time()
+        await windows.await_expected(trial)
+        if needs_windows(trial.test):
+            await windows.separate(time.time(), trial.open_calls.concern if trial.open_calls else lambda _: False)
 
-    async def _settle(self, trial: Trial) -> None:
-        """A test that is red already waits less long, but still enough to keep its late calls from the next."""
-        journal, rule, began = self._bench.journal, self._bench.rule, time.monotonic()
+    async def _close_step(self, trial: Trial) -> None:
+        """A later step may rightly add to its calls, so they are judged now."""
+        windows, expected = self._context.windows, trial.open_calls
+        await windows.await_expected(trial)
+        if expected and expected.can_be_exceeded and not trial.waited_out:
+            await windows.watch(time.time(), lambda call: trial.id in call.tests and expected.concern(call))
+            trial.by_timing = True
+        if expected:
+            trial.deviations += expected.deviations(windows.log.by_test[trial.id])
+        trial.open_calls = None
 
-        async def look() -> tuple[bool, int]:
-            given_up = time.monotonic() - began > 3 * rule.quiet and is_red(trial, journal)
-            return given_up or not awaits_calls(trial, journal), len(journal.by_test[trial.id])
-
-        outcome = await settle(look, rule)
-        trial.waited_out = outcome == "incomplete"
-        if outcome == "restless":
-            raise RunError(never_quiet(rule))
-
-    async def _step(self, trial: Trial, step: Step, tags: dict[str, str], values: dict[str, Any]) -> None:
-        drivers, services = self._bench.drivers, self._bench.services
-        exchange = Exchange(step)
-        trial.exchanges.append(exchange)
-        check = drivers[step.request.protocol].response_check(step.request.part, step.expect.part)
-        call_checks = [
-            drivers[call.protocol].call_check(services[call.service_id], call.part) for call in step.expect.calls
-        ]
+    async def _step(self, trial: Trial, written: Step, tags: dict[str, str], values: dict[str, Any]) -> None:
+        try:
+            step: Step = filled(written, {"now": now(), **values}) if trial.test.has_templates else written
+        except Invalid as fault:
+            raise RunError(f"with its templates filled in, {fault}") from None
+        drivers, services, exchange = self._context.drivers, self._context.services, _Exchange(step)
         outcome: list[Deviation] | Undelivered = []
 
         async def attempt() -> bool:
             nonlocal outcome
             try:
-                outcome = await self._exchange(exchange, check, tags, trial.test.spec.timeout, values)
+                outcome = await self._exchange(trial, exchange, check, tags, values)
             except Undelivered as failure:
                 outcome = failure
             return outcome == []
 
-        await until(attempt, step.eventually or 0)
+        try:
+            check = drivers[step.request.protocol].response_check(step.request.part, step.expect.part)
+            call_checks = [drivers[c.protocol].call_check(services[c.service_id], c.part) for c in step.expect.calls]
+            await until(attempt, step.eventually or 0)
+        finally:
+            trial.steps.append(step_record(step, exchange.response, exchange.attempts))
         if isinstance(outcome, Undelivered):
             raise outcome
         if outcome and step.eventually:
@@ -121,29 +124,24 @@ class StepRunner:
         trial.open_calls = CallExpectations(step.expect, call_checks) if step.expect.concerns_calls else None
 
     async def _exchange(
-        self, exchange: Exchange, check: Check, tags: dict[str, str], limit: float, values: dict[str, Any]
+        self, trial: Trial, exchange: _Exchange, check: Check, tags: dict[str, str], values: dict[str, Any]
     ) -> list[Deviation]:
-        step = exchange.step
+        step, limit, windows = exchange.step, trial.test.spec.timeout, self._context.windows
         exchange.attempts += 1
+        windows.log.note_exchange(trial.id, None)
         try:
             async with asyncio.timeout(limit):
-                driver = self._bench.drivers[step.request.protocol]
+                driver = self._context.drivers[step.request.protocol]
                 exchange.response = response = await driver.send(step.request.part, step.expect.part, tags)
         except TimeoutError:
             whom = getattr(step.request.part, "url", None) or getattr(step.request.part, "service", "it")
             raise Undelivered(f"{whom} gave no response within {format_duration(limit)} (spec.timeout)") from None
         finally:
-            self._bench.journal.last_activity = time.time()
+            windows.last_response_at = time.time()
+            windows.log.note_exchange(trial.id, windows.last_response_at)
         deviations = list(islice(check(response), MAX_DEVIATIONS))
         for name, path in step.capture.items() if not deviations else ():
             values[name] = captured(path, response)
             if values[name] is UNSET:
                 deviations.append(deviation(f"capture.{name}", path, UNSET, f"the response has nothing at {path}"))
         return deviations
-
-
-def _with_values(step: Step, values: dict[str, Any]) -> Step:
-    try:
-        return filled(step, values) if values else step
-    except Invalid as fault:
-        raise RunError(f"with the captured values filled in, {fault}") from None

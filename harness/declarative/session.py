@@ -1,143 +1,88 @@
-"""One Environment with its Tests, from the boundaries' start to the judged executions."""
+"""One round's Tests, from their start to the judged executions."""
 
+import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from pathlib import Path
-
-from msgspec.structs import replace
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
 from harness import extensions
-from harness.declarative.provider import Provider
-from harness.declarative.records import call_record, state_of, suite_execution, test_execution
-from harness.declarative.runner import MAX_DEVIATIONS, Bench, Runner, awaits_calls, is_red, never_quiet
+from harness.declarative.boundaries import Boundaries
+from harness.declarative.records import Records, suite_execution
+from harness.declarative.runner import Runner, TestContext
 from harness.declarative.scheduler import Scheduler
 from harness.declarative.trial import Trial
-from harness.model.base import format_duration, plural
+from harness.declarative.verdicts import call_troubles, closed, exceeded_late, rests_on_timing
+from harness.declarative.windows import Windows, is_named, needs_windows
 from harness.model.errors import RunError
 from harness.model.progress import Observer, Progress
-from harness.model.resources import Service, TestPlan
-from harness.model.result import CallRecord, Result, TestExecution, Trouble
+from harness.model.resources import Test, TestPlan
+from harness.model.result import TestExecution, TestSuiteExecution, Trouble
 from harness.model.scenario import Settle
-from harness.model.settings import Settings
-from harness.protocols.driver import Driver, Surroundings
-from harness.protocols.journal import EXECUTION_HEADER, Call, Journal
-from harness.protocols.tls import Authority
-from harness.store.masking import Masker
-from harness.store.redaction import Redactor
-from harness.system.addresses import Addresses
-from harness.system.listener import Listener
-from harness.system.output import Output
+from harness.model.template import templates_in
+from harness.protocols.calls import SET_ASIDE, Call, CallLog
 from harness.system.state import new_id
-from harness.system.waiting import settle
 
-Execute = Callable[[str, Sequence[str]], Awaitable[Output]]
-# Each is searched for in every log.
-_MAX_CREDENTIALS = 200
+_MOST_UNUSED = 50
 
 
-def _protocols(plan: TestPlan) -> set[str]:
-    requested = {step.request.protocol for test in plan.tests for step in test.spec.all_steps}
-    return requested | {service.kind for service in plan.services}
-
-
-def check_plan(plan: TestPlan, settings: Settings) -> None:
-    """What only a protocol can tell, such as whether a proto compiles. Nothing is started."""
-    surroundings = Surroundings(plan, settings, Journal(), Addresses())
-    for name in sorted(_protocols(plan) - {"http", "exec"}):
-        extensions.find("protocols", name)(surroundings).check()
+class TestFindings(NamedTuple):
+    tests: list[TestExecution]
+    suites: list[TestSuiteExecution]
+    troubles: list[Trouble]
+    unused_fixtures: list[str]
+    by_timing: int
 
 
 class TestSession:
     def __init__(
         self,
+        boundaries: Boundaries,
+        log: CallLog,
         plan: TestPlan,
-        settings: Settings,
         rule: Settle,
-        addresses: Addresses,
+        variables: Mapping[str, str],
         observe: Observer,
-        *,
-        jobs: int = 1,
-        execute: Execute | None = None,
+        jobs: int,
     ) -> None:
-        self.journal = Journal(parallel=jobs > 1 and len(plan.tests) > 1)
-        self.credentials: set[str] = set()
-        self._around = Surroundings(plan, settings, self.journal, addresses, None, execute)
-        self._rule = rule
+        self.plan = plan
+        self.windows = Windows(log, rule, parallel=jobs > 1 and len(plan.tests) > 1)
+        self._boundaries = boundaries
+        self._log = log
+        self._variables = variables
         self._observe = observe
         self._jobs = jobs
-        self._drivers: dict[str, Driver] = {}
         self._trials: dict[str, Trial] = {}
         self._suite_ids: list[str] = []
-        self._troubles: list[Trouble] = []
+        self._last: Trial | None = None
+        self._judged: list[Trial] = []
+        self._judged_calls = 0
+        # An anonymous call belongs to the running test, so parallel steps of a workload must not run two at once.
+        self._turn = asyncio.Lock()
 
-    def create_authority(self, certificate_file: Path) -> bool:
-        """Only if a service asks for TLS."""
-        if any(service.tls for service in self._around.plan.services):
-            self._around.authority = Authority(certificate_file)
-        return self._around.authority is not None
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._trials)
 
-    async def boundaries(self) -> list[tuple[Service, Listener]]:
-        await self._load_drivers()
-        provider: Provider = extensions.find("providers", self._around.settings.provider)()
-        return [
-            (service, provider.boundary(service, self._drivers[service.kind])) for service in self._around.plan.services
-        ]
+    @property
+    def has_run(self) -> bool:
+        return self.has_begun and all(trial.finished_at for trial in self._trials.values())
 
-    async def _load_drivers(self) -> None:
-        for name in sorted(_protocols(self._around.plan) - set(self._drivers)):
-            driver: Driver = extensions.find("protocols", name)(self._around)
-            driver.check()
-            await driver.prepare()
-            self._drivers[name] = driver
+    @property
+    def is_red(self) -> bool:
+        return any(trial.deviations or trial.error or trial.waited_out for trial in self._trials.values())
 
-    def start_over(self, plan: TestPlan, rule: Settle) -> None:
-        """For a kept run. Its Tests may have been edited, but its boundaries stay."""
-        self._around.plan, self._rule = plan, rule
-        if self._trials:
-            self.journal.forget()
-        self._trials, self._troubles = {}, []
+    @property
+    def counts_calls(self) -> bool:
+        return any(trial.open_calls and trial.open_calls.has_counts for trial in self._trials.values())
 
     def _schedule(self) -> None:
-        plan = self._around.plan
-        self._trials = {test.name: Trial(test) for test in plan.tests}
-        self._suite_ids = [new_id() for _ in plan.suites]
+        self._trials = {test.name: Trial(test) for test in self.plan.tests}
+        self._suite_ids = [new_id() for _ in self.plan.suites]
         for trial in self._trials.values():
             self._observe(Progress("test", trial.test.name, "scheduled", id=trial.id))
-        for (suite, _), suite_id in zip(plan.suites, self._suite_ids, strict=True):
+        for (suite, _), suite_id in zip(self.plan.suites, self._suite_ids, strict=True):
             self._observe(Progress("testsuite", suite.name, "running", id=suite_id))
-
-    async def run(self, names: Collection[str] | None = None) -> None:
-        """The named Tests, or all that have not run yet."""
-        plan, settings = self._around.plan, self._around.settings
-        if not self._trials:
-            self._schedule()
-        if names is None:
-            trials = [trial for trial in self._trials.values() if trial.started_at is None]
-        else:
-            trials = [self._trial_for(name) for name in names]
-        if not trials:
-            return
-        await self._load_drivers()
-        for driver in self._drivers.values():
-            await driver.connect()
-        expects_calls = any(step.expect.concerns_calls for test in plan.tests for step in test.spec.all_steps)
-        services = {service.id: service for service in plan.services}
-        bench = Bench(self._drivers, services, self.journal, self._rule, expects_calls and not self.journal.parallel)
-        runner: Runner = extensions.find("runners", settings.runner)(bench)
-        scheduler: Scheduler = extensions.find("schedulers", settings.scheduler)()
-
-        async def execute(trial: Trial) -> None:
-            trial.started_at = time.time()
-            self._observe(Progress("test", trial.test.name, "running", id=trial.id))
-            try:
-                await runner.run(trial)
-            except RunError as error:
-                trial.error = trial.error or str(error)
-            finally:
-                self.journal.running = None
-            trial.finished_at = time.time()
-
-        await scheduler.run(trials, execute, self._jobs)
 
     def _trial_for(self, name: str) -> Trial:
         """A workload may run a Test more than once, and each time counts."""
@@ -147,105 +92,92 @@ class TestSession:
             self._trials[trial.id] = trial
         return trial
 
-    async def settle(self) -> None:
-        journal = self.journal
-        # One at a time, each test has had its wait already.
-        waiting = list(self._trials.values()) if journal.parallel else []
+    async def run(self, names: Collection[str] | None = None) -> None:
+        """The named Tests, or all that have not run yet."""
+        async with self._turn:
+            if not self._trials:
+                self._schedule()
+            waiting = [trial for trial in self._trials.values() if trial.started_at is None]
+            if trials := waiting if names is None else list(map(self._trial_for, names)):
+                await self._run(trials)
 
-        async def look() -> tuple[bool, int]:
-            waiting[:] = [trial for trial in waiting if awaits_calls(trial, journal) and not is_red(trial, journal)]
-            return not waiting or bool(self._untagged()), journal.total
+    async def _run(self, trials: list[Trial]) -> None:
+        boundaries, windows = self._boundaries, self.windows
+        drivers, settings = await boundaries.drivers_for(self.plan), boundaries.context.settings
+        for driver in drivers.values():
+            await driver.connect()
+        services, values = {service.id: service for service in self.plan.services}, {"env": dict(self._variables)}
+        context = TestContext(drivers, services, boundaries.journal, windows.rule, windows, values)
+        runner: Runner = extensions.find("runners", settings.runner)(context)
+        scheduler: Scheduler = extensions.find("schedulers", settings.scheduler)()
 
-        quiet_already = time.time() - journal.last_activity >= self._rule.quiet
-        if self._around.plan.services and not ((await look())[0] and quiet_already):
-            # Steady calls that no test counts, such as a heartbeat, are no reason for an error.
-            counted = journal.parallel and any(trial.open_calls for trial in self._trials.values())
-            rule = self._rule if counted else Settle(self._rule.quiet, self._rule.quiet * 4 + 0.001)
-            if await settle(look, rule) == "restless" and counted:
-                self._troubles.append(Trouble(never_quiet(rule), "verify"))
+        async def execute(trial: Trial) -> None:
+            if self._last and needs_windows(trial.test):
+                await windows.separate(windows.last_response_at, _could_match(trial.test, context))
+            self._last, trial.started_at = trial, time.time()
+            self._log.by_test.setdefault(trial.id, [])
+            self._observe(Progress("test", trial.test.name, "running", id=trial.id))
+            try:
+                await runner.run(trial)
+            except RunError as error:
+                trial.error = trial.error or str(error)
+            trial.finished_at = trial.finished_at or time.time()
 
-    def _untagged(self) -> list[Call]:
-        starts = [trial.started_at for trial in self._trials.values() if trial.started_at]
-        began = min(starts, default=None) if self.journal.parallel and self.journal.unattributed else None
-        return [call for call in self.journal.unattributed if call.at >= began] if began else []
+        try:
+            await scheduler.run(trials, execute, self._jobs)
+        finally:
+            self._log.running = None
 
-    def judged(self, result: Result, masker: Masker) -> Result:
-        """`result` with the executions, as they stand now."""
-        untagged = self._untagged()
-        tests = [self._judge(trial, untagged, masker) for trial in self._trials.values()]
-        suites = [
+    def resume_last_test(self) -> None:
+        """For when nothing else acts on the system any more, so that an anonymous call can only be that Test's."""
+        self._log.running = self._last.id if self._last and not self.windows.parallel else None
+
+    async def watch(self, since: float) -> None:
+        """Once, at the end, for calls too many and calls without a fixture."""
+        if self.plan.services:
+            await self.windows.watch(since, lambda call: bool(call.named_by) and call.tests != (SET_ASIDE,))
+
+    def judge(self, records: Records) -> TestFindings:
+        self._judged = [closed(trial, self.windows) for trial in self._trials.values()]
+        self._judged_calls = len(self._log.calls)
+        unused = [name for table in self._boundaries.context.fixture_tables for name in table.unused()]
+        if len(unused) > _MOST_UNUSED:
+            unused[_MOST_UNUSED:] = [f"and {len(unused) - _MOST_UNUSED} more"]
+        tests = [records.execution(trial, self._log.by_test.get(trial.id, [])) for trial in self._judged]
+        by_timing = sum(rests_on_timing(trial, self.windows) for trial in self._judged)
+        troubles = call_troubles(self._log, records)
+        return TestFindings(tests, self._suites(tests), troubles, unused if tests else [], by_timing)
+
+    def judge_late_calls(self, findings: TestFindings, records: Records) -> TestFindings:
+        """What came since `judge` can turn a green Test red, and never a red one green."""
+        late = set(self._log.calls[self._judged_calls :])
+        tests = list(findings.tests)
+        for index, trial in enumerate(self._judged if late else ()):
+            calls = self._log.by_test.get(trial.id, [])
+            if tests[index].status == "passed" and (red := exceeded_late(trial, calls, late)):
+                tests[index] = records.execution(red, calls)
+        return findings._replace(tests=tests, suites=self._suites(tests))
+
+    def _suites(self, tests: list[TestExecution]) -> list[TestSuiteExecution]:
+        return [
             suite_execution(suite_id, suite, [test for test in tests if test.test_name in chosen])
-            for (suite, names), suite_id in zip(self._around.plan.suites, self._suite_ids, strict=False)
+            for (suite, names), suite_id in zip(self.plan.suites, self._suite_ids, strict=False)
             for chosen in [set(names)]
         ]
-        unused = [name for table in self._around.fixture_tables for name in table.unused()]
-        if not tests:
-            unused = []
-        elif len(unused) > 50:
-            unused[50:] = [f"and {len(unused) - 50} more"]
-        troubles = [*result.troubles, *self._troubles, *self.journal_troubles(masker)]
-        return replace(result, tests=tests, suites=suites, unused_fixtures=unused, troubles=troubles)
 
-    @property
-    def has_run(self) -> bool:
-        return bool(self._trials) and all(trial.finished_at for trial in self._trials.values())
 
-    def statuses(self) -> list[str]:
-        """As `judged` would find them, without making the records."""
-        untagged = self._untagged()
-        return [state_of(self._closed(trial, untagged)) for trial in self._trials.values()]
+def _could_match(test: Test, context: TestContext) -> Callable[[Call], bool]:
+    """Whether a call could count for a Test that has not begun. An entry with a template takes any at its boundary."""
+    entries = [entry for step in test.spec.all_steps for entry in step.expect.calls if not is_named(entry)]
 
-    def journal_troubles(self, masker: Masker) -> list[Trouble]:
-        troubles = []
-        if misses := [call for call in self.journal.unattributed if call.miss]:
-            more = f" (and {plural(len(misses) - 1, 'more call')})" if misses[1:] else ""
-            troubles.append(
-                Trouble(f"outside any test, {self.miss_text(misses[0], masker)}{more}", "verify", status="failed")
-            )
-        if self.journal.overflowed:
-            troubles.append(
-                Trouble("the boundaries saw more than 1,000,000 calls or 1 GiB, so not all were kept", "verify")
-            )
-        return troubles
+    def could(call: Call) -> bool:
+        for entry in (entry for entry in entries if entry.service_id == call.service_id):
+            if templates_in(entry):
+                return True
+            with suppress(RunError):
+                check = context.drivers[entry.protocol].call_check(context.services[entry.service_id], entry.part)
+                if next(check(call.request), None) is None:
+                    return True
+        return False
 
-    def miss_text(self, call: Call, masker: Masker) -> str:
-        assert call.miss
-        redactor = Redactor(masker)
-        call_record(call, redactor)
-        return str(redactor.everywhere(redactor.deviation(call.miss).message))
-
-    def _closed(self, running: Trial, untagged: list[Call]) -> Trial:
-        trial, calls = Trial(**vars(running)), self.journal.by_test.get(running.id, [])
-        misses = list({call.miss.message: call.miss for call in calls if call.miss}.values())
-        late = list(trial.open_calls.deviations(calls)) if trial.open_calls and not trial.error else []
-        if late and trial.waited_out:
-            waited = f"; waited {format_duration(self._rule.deadline)} (settle.deadline)"
-            late[0] = replace(late[0], message=late[0].message + waited)
-        trial.deviations = [*misses, *trial.deviations, *late][:MAX_DEVIATIONS]
-        if trial.started_at is None or trial.finished_at is None:
-            trial.error = "the run ended before this test did"
-        elif untagged and untagged[-1].at >= trial.started_at:
-            call = untagged[-1]
-            trial.error = trial.error or (
-                f"{call.service_id} got {call.request.summary} without {EXECUTION_HEADER} or a test's traceparent, "
-                "so it could belong to this test; have the application forward one, or run with --jobs 1"
-            )
-        return trial
-
-    def _judge(self, running: Trial, untagged: list[Call], masker: Masker) -> TestExecution:
-        redactor, calls = Redactor(masker), self.journal.by_test.get(running.id, [])
-        execution = test_execution(self._closed(running, untagged), calls, redactor)
-        if len(self.credentials) < _MAX_CREDENTIALS:
-            self.credentials |= redactor.learned
-        return execution
-
-    def calls(self, masker: Masker) -> list[CallRecord]:
-        every = sorted(
-            [*self.journal.unattributed, *(c for calls in self.journal.by_test.values() for c in calls)],
-            key=lambda c: c.at,
-        )
-        return masker.within([call_record(call, Redactor(masker)) for call in every])
-
-    async def close(self) -> None:
-        for driver in self._drivers.values():
-            await driver.close()
+    return could

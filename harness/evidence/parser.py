@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from harness import extensions
 from harness.evidence.follow import read_lines
 from harness.evidence.rows import Row, RowsWriter
 from harness.matching.json import encode
-from harness.model.errors import Refused
+from harness.model.errors import Refused, RunError
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,16 @@ def make_parser(mode: str, origin: Origin) -> Parser:
     if origin.pattern and mode in extensions.BUILT_IN["parsers"] and mode != "regex":
         raise Refused.because(f"a pattern goes with the regex parser, not with {mode}")
     parser: Parser = extensions.find("parsers", mode)(origin)
-    return parser
+    return parser if mode in extensions.BUILT_IN["parsers"] else partial(_guarded, mode, parser)
+
+
+def _guarded(mode: str, parser: Parser, line: bytes) -> list[Row]:
+    """Rows that a parser could not give must never be reported as missing from the log."""
+    try:
+        return list(parser(line))
+    except Exception as error:
+        shown = line[:300].decode(errors="backslashreplace")
+        raise RunError(f"the parser {mode} failed with {error!r} on the line: {shown}") from None
 
 
 def parse_lines(parser: Parser, lines: list[bytes]) -> list[bytes]:

@@ -2,6 +2,7 @@
 
 import mmap
 import re
+import shutil
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -101,6 +102,12 @@ class RowsWriter:
             self._file.write(self._before)
             self._file.write(self._between.join(lines))
             self._before = self._between
+
+    def copy_to(self, path: Path) -> None:
+        """The rows so far, as a whole file."""
+        self._file.flush()
+        with shutil.copyfile(self._partial, path).open("ab") as copy:
+            copy.write(self._end)
 
     def close(self) -> None:
         if not self._file.closed:

@@ -42,13 +42,17 @@ class Family:
         return ""
 
     async def check(self) -> None:
-        """Raises RunError if a service has died."""
+        """Raises Death if a service has died."""
 
     async def resume(self) -> None:
-        """A kept run goes on."""
+        """A kept run goes on. Raises Refused if its stack is no longer the one that its files describe."""
 
     async def collect(self) -> list[ServiceState]:
         return []
+
+    async def stop(self, since: float) -> bool:
+        """Ends the services politely, while the sinks still listen. Says whether all since that time ended cleanly."""
+        return False
 
     async def down(self) -> None:
         """What must go even if this process is killed belongs in the run's Record instead."""

@@ -1,6 +1,7 @@
 """The compose family; also otlp, which may have a Compose file."""
 
 import asyncio
+import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -8,16 +9,17 @@ from pathlib import Path
 from harness import extensions
 from harness.families.base import Family
 from harness.families.context import Context
-from harness.load.workload import services_of
 from harness.model.base import Address
-from harness.model.errors import RunError, suggestion
+from harness.model.errors import Refused, RunError, suggestion
 from harness.model.result import ServiceState
+from harness.model.template import texts_in
 from harness.routing.base import Router
 from harness.stack.compose import Compose
 from harness.stack.engine import Engine, connect, engine_variables, in_thread, run_labels
 from harness.stack.faults import service_fault
-from harness.stack.isolate import Isolation, Model, Reliance, tag_builds
+from harness.stack.isolate import FixedNames, Isolation, Model, tag_builds
 from harness.stack.stack import Stack
+from harness.stack.stopping import stop_services
 from harness.stack.sweep import sweep
 from harness.system.listener import Listener
 from harness.system.output import Output
@@ -29,6 +31,8 @@ class ComposeFamily(Family):
         super().__init__(context)
         self._stack: Stack | None = None
         self._builders: dict[str, str] = {}
+        self._run_variables = dict(context.processes.env.maps[0])
+        self._compose = Compose(context.processes, context.log("up"))
 
     @property
     def stack(self) -> Stack:
@@ -40,15 +44,15 @@ class ComposeFamily(Family):
         context, layout = self.context, self.context.scenario.layout
         project = context.env["COMPOSE_PROJECT_NAME"]
         connecting = in_thread(lambda: connect(context.env))
-        compose = Compose(context.processes, context.log("up"))
-        model, active = await compose.resolve([context.directory / file.name for file in layout.compose_files])
+        model, active = await self._resolve()
+        self._as_started = json.dumps([model, active])
         engine = Engine(await asyncio.wrap_future(connecting))
         if not layout.scripts:
             model["services"] = {name: model["services"][name] for name in active}
         self._check_names(model["services"])
         self._builders = tag_builds(model, context.directory, layout.layers)
         private = [context.results, context.files.path, *([context.directory] if layout.layers[1:] else [])]
-        isolation = Isolation(model, project, run_labels(context.id), self._reliance(), private)
+        isolation = Isolation(model, project, run_labels(context.id), self._fixed_names(), private)
         isolation.apply()
         if context.settings.project_name:
             turns.append(f"the Compose project {project}")
@@ -56,7 +60,7 @@ class ComposeFamily(Family):
             await take_turns(turns, context.id, context.waiting)
             # The run whose turn it was may have been killed.
             await engine.ask(context.reap_dead_runs)
-        stack = Stack(engine, compose, isolation, active, layout.settings.may_exit)
+        stack = Stack(engine, self._compose, isolation, active, layout.settings.may_exit)
         await stack.refuse_strangers()
         context.files.amend(project=project, engine_variables=engine_variables(context.env))
         self._stack = stack
@@ -64,12 +68,19 @@ class ComposeFamily(Family):
         self._router: Router = extensions.find("routers", context.settings.router)(stack, context.settings)
         context.addresses.service_named, context.addresses.reach = stack.service_named, self._router.reach
 
+    async def _resolve(self) -> tuple[Model, list[str]]:
+        """The files never see the variables that the run sets later on."""
+        context = self.context
+        env = {**context.processes.env.maps[1], **self._run_variables}
+        files = [context.directory / file.name for file in context.scenario.layout.compose_files]
+        return await self._compose.resolve(files, env)
+
     def _check_names(self, services: Model) -> None:
         scenario = self.context.scenario
         source = scenario.layout.settings.source
         named = [*scenario.layout.settings.may_exit, *([source.service] if source and source.service else [])]
         named += [
-            name for _, step in (scenario.workload.walk() if scenario.workload else ()) for name in services_of(step)
+            name for _, step in (scenario.workload.walk() if scenario.workload else ()) for name in step.services()
         ]
         named += [
             step.request.exec.service
@@ -81,11 +92,11 @@ class ComposeFamily(Family):
             if name not in services:
                 raise RunError(f"the stack has no service '{name}'; {suggestion(name, services)}")
 
-    def _reliance(self) -> Reliance:
+    def _fixed_names(self) -> FixedNames:
         scenario = self.context.scenario
         helpers = [path for name, path in scenario.layout.files.items() if name.endswith((".sh", ".py"))]
         scripts = [path.read_text(errors="replace") for path in helpers if scenario.layout.scripts and path.is_file()]
-        return Reliance("\n".join(scripts), repr((scenario.workload, scenario.tests)))
+        return FixedNames("\n".join(scripts), "\n".join(texts_in([scenario.workload, scenario.tests])))
 
     async def offer(self, name: str, listeners: dict[int, Listener]) -> dict[int, Address]:
         return await self._router.offer(name, listeners)
@@ -112,10 +123,16 @@ class ComposeFamily(Family):
             await self._stack.deaths.check()
 
     async def resume(self) -> None:
+        if json.dumps(await self._resolve()) != self._as_started:
+            remedy = f"run `harness down {self.context.scenario.id}`, and start again"
+            raise Refused.because(f"the Compose file, or a variable that it uses, has changed; {remedy}")
         await self.stack.deaths.forgive_restarts()
 
     async def collect(self) -> list[ServiceState]:
         return await self._stack.collect(self.context.service_logs) if self._stack else []
+
+    async def stop(self, since: float) -> bool:
+        return await stop_services(self.stack, since)
 
     async def down(self) -> None:
         if stack := self._stack:

@@ -1,6 +1,6 @@
 """What a family and a workload know of their run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,7 +37,7 @@ class Context:
         return self.processes.directory
 
     @property
-    def env(self) -> dict[str, str]:
+    def env(self) -> MutableMapping[str, str]:
         return self.processes.env
 
     @property

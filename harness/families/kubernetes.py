@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.model.base import format_duration
-from harness.model.errors import RunError, suggestion
+from harness.model.errors import Death, RunError, suggestion
 from harness.model.result import ServiceState
 from harness.system.output import Output
 from harness.system.processes import Processes, tail_of
@@ -116,7 +116,7 @@ class Kubectl:
                     logs = await self.output(
                         "logs", name, f"-c={container['name']}", f"--previous={not code}", "--tail=20"
                     )
-                    raise RunError(f"container {container['name']} of pod {name} {what}", logs.stdout[-4000:])
+                    raise Death(f"container {container['name']} of pod {name} {what}", logs.stdout[-4000:])
 
     async def collect(self, directory: Path) -> list[ServiceState]:
         directory.mkdir(exist_ok=True)

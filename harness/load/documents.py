@@ -1,6 +1,6 @@
 """One document of a file: its value, and the line of any part of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -10,6 +10,7 @@ from yaml import MappingNode, Mark, Node
 from harness.load.nodes import IMPLICIT, line_of, read_nodes
 from harness.load.plain import PlainReader
 from harness.load.typed import TypedReader, shape_of
+from harness.load.variables import Variables
 from harness.model.errors import Problem, Refused
 
 T = TypeVar("T")
@@ -20,6 +21,7 @@ class Document(Generic[T]):
     value: T
     file: Path
     node: Node
+    has_templates: bool = False
 
     def problem(self, message: str, *path: str | int) -> Problem:
         return Problem(message, str(self.file), line_of(self.node, *path))
@@ -32,15 +34,32 @@ def single_node(path: Path) -> Node:
     return nodes[0] if nodes else MappingNode(IMPLICIT, [], Mark("", 0, 0, 0, None, 0))
 
 
-def from_node(node: Node, path: Path, model: type[T], env: Mapping[str, str] | None = None) -> Document[T]:
-    reader = TypedReader(path, env)
+def from_node(node: Node, path: Path, model: type[T], variables: Variables | None) -> Document[T]:
+    reader = TypedReader(path, variables)
     value = reader.read(node, shape_of(model))
     reader.problems.refuse_if_any()
-    return Document(value, path, node)
+    return Document(value, path, node, reader.has_templates)
 
 
-def load(path: Path, model: type[T]) -> Document[T]:
-    return from_node(single_node(path), path, model)
+def load(path: Path, model: type[T], variables: Variables | None = None) -> Document[T]:
+    """By default, with this process's own variables."""
+    return from_node(single_node(path), path, model, variables or Variables.of_caller())
+
+
+def keys_of(node: Node) -> list[str]:
+    """With those that `<<` merges in."""
+    if not isinstance(node, MappingNode):
+        return []
+    keys = [key.value for key, _ in node.value]
+    return list(PlainReader(Path(), any_tag=True).entries(node, 0)) if "<<" in keys else keys
+
+
+def with_keys(node: Node, wanted: Callable[[str], bool]) -> Node:
+    """A part of a mapping, for a file whose other keys depend on it."""
+    if not isinstance(node, MappingNode):
+        return node
+    entries = [entry for entry in node.value if entry[0].value == "<<" or wanted(entry[0].value)]
+    return MappingNode(node.tag, entries, node.start_mark)
 
 
 def load_plain(path: Path) -> Document[Any]:

@@ -1,15 +1,20 @@
 """A scenario's files and settings, with those that it inherits."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
+from yaml import Node
 
 from harness import extensions
-from harness.load.documents import Document, load
+from harness.load.documents import from_node, keys_of, single_node, with_keys
+from harness.load.nodes import line_of
 from harness.load.project import Project
+from harness.load.variables import Variables
 from harness.model.errors import Problem, Problems, Refused, suggestion
 from harness.model.scenario import ID_PATTERN, PHASES, ScenarioSettings, Sink
 
@@ -69,6 +74,11 @@ class Layout:
         return self.family
 
     @property
+    def has_services(self) -> bool:
+        """Whether a command can run in one, or a fault hit it."""
+        return bool(self.compose_files) or self.implementation not in ("custom", "otlp")
+
+    @property
     def sinks(self) -> tuple[Sink, ...]:
         if self.settings.sinks is None:
             return _OTLP_SINKS if self.family == "otlp" else ()
@@ -84,8 +94,8 @@ class Layout:
     def problem(self, message: str, *path: str | int) -> Problem:
         """About a setting, in the file that sets it."""
         for layer in reversed(self.layers):
-            if (document := _own_settings(layer, _listing(layer))) and path[0] in _keys(document):
-                return document.problem(message, *path)
+            if (own := _Layer.at(layer)).node and path[0] in own.given_keys():
+                return own.problem(message, *path)
         return Problem(message, str(self.directory))
 
 
@@ -98,7 +108,8 @@ def all_layouts(project: Project) -> list[Layout]:
     return layouts
 
 
-def load_layout(project: Project, scenario_id: str) -> Layout:
+def load_layout(project: Project, scenario_id: str, *, to_run: bool = False) -> Layout:
+    """Only to run it must the variables that its settings use be set."""
     directory = project.scenarios / scenario_id
     if "/" in scenario_id or scenario_id[:1] in ("", "_", ".") or not directory.is_dir():
         remedy = suggestion(scenario_id, project.scenario_ids())
@@ -106,40 +117,65 @@ def load_layout(project: Project, scenario_id: str) -> Layout:
     if not ID_PATTERN.fullmatch(scenario_id):
         remedy = "use lower-case letters, digits and hyphens, or start it with _ if it is not a scenario"
         raise Refused.at(directory, f"'{scenario_id}' is not a scenario id; {remedy}")
-    layout = _inherit(scenario_id, directory, ())
+    variables = project.variables(to_run=to_run).adding({"REPO_ROOT": str(project.root), "SCENARIO_ID": scenario_id})
+    layout = _merged(scenario_id, _layers(directory, variables, ()), variables)
     if complaint := extensions.unknown("families", layout.family):
         raise Refused(layout.problem(complaint, "family"))
     return layout
 
 
-def _listing(directory: Path) -> dict[str, Path]:
-    return {name: directory / name for name in os.listdir(directory)}
+class _Layer(NamedTuple):
+    directory: Path
+    files: dict[str, Path]
+    file: Path | None
+    node: Node | None
+
+    @classmethod
+    def at(cls, directory: Path) -> "_Layer":
+        files = {name: directory / name for name in os.listdir(directory)}
+        for stem in ("scenario", "workload", "environment"):
+            if f"{stem}.yaml" in files and f"{stem}.yml" in files:
+                raise Refused.at(directory / f"{stem}.yml", f"{stem}.yaml is here too; keep one")
+        file = files.get("scenario.yaml") or files.get("scenario.yml")
+        return cls(directory, files, file, single_node(file) if file else None)
+
+    def given_keys(self) -> list[str]:
+        return keys_of(self.node) if self.node else []
+
+    def problem(self, message: str, *path: str | int) -> Problem:
+        return Problem(message, str(self.file), line_of(self.node, *path) if self.node else None)
+
+    def setting(self, key: str, variables: Variables) -> Any:
+        return self.settings(lambda other: other == key, variables).get(key) if key in self.given_keys() else None
+
+    def settings(self, wanted: Callable[[str], bool], variables: Variables) -> dict[str, Any]:
+        if not (self.file and self.node):
+            return {}
+        read = from_node(with_keys(self.node, wanted), self.file, ScenarioSettings, variables).value
+        return {key: getattr(read, key) for key in self.given_keys() if wanted(key) and key != "$schema"}
 
 
-def _keys(document: Document[ScenarioSettings]) -> list[str]:
-    return [key.value for key, _ in document.node.value if key.value in ScenarioSettings.__struct_fields__]
+def _layers(directory: Path, variables: Variables, heirs: tuple[Path, ...]) -> list[_Layer]:
+    layer = _Layer.at(directory)
+    if (extends := layer.setting("extends", variables)) is None:
+        return [layer]
+    base = Path(os.path.normpath(directory / extends))
+    if not base.is_dir():
+        raise Refused(layer.problem(f"extends {base}, which is not a directory", "extends"))
+    if any(heir.resolve().is_relative_to(base.resolve()) for heir in (*heirs, directory)):
+        raise Refused(layer.problem("extends leads back to this scenario; break the circle", "extends"))
+    return [*_layers(base, variables, (*heirs, directory)), layer]
 
 
-def _own_settings(directory: Path, files: dict[str, Path]) -> Document[ScenarioSettings] | None:
-    for stem in ("scenario", "workload", "environment"):
-        if f"{stem}.yaml" in files and f"{stem}.yml" in files:
-            raise Refused.at(directory / f"{stem}.yml", f"{stem}.yaml is here too; keep one")
-    file = files.get("scenario.yaml") or files.get("scenario.yml")
-    return load(file, ScenarioSettings) if file else None
-
-
-def _inherit(scenario_id: str, directory: Path, heirs: tuple[Path, ...]) -> Layout:
-    files = _listing(directory)
-    document = _own_settings(directory, files)
-    if document is None or document.value.extends is None:
-        return Layout(scenario_id, (directory,), files, document.value if document else ScenarioSettings())
-    base_directory = Path(os.path.normpath(directory / document.value.extends))
-    if not base_directory.is_dir():
-        raise Refused(document.problem(f"extends {base_directory}, which is not a directory", "extends"))
-    if any(heir.resolve().is_relative_to(base_directory.resolve()) for heir in (*heirs, directory)):
-        raise Refused(document.problem("extends leads back to this scenario; break the circle", "extends"))
-    base = _inherit(scenario_id, base_directory, (*heirs, directory))
-    own = {key: getattr(document.value, key) for key in _keys(document)}
-    own["env"] = base.settings.env | document.value.env
-    own["secrets"] = tuple(dict.fromkeys(document.value.secrets + base.settings.secrets))
-    return Layout(scenario_id, (*base.layers, directory), base.files | files, replace(base.settings, **own))
+def _merged(scenario_id: str, layers: list[_Layer], variables: Variables) -> Layout:
+    """`env` comes first, since the other settings may use it, inherited ones too."""
+    env: dict[str, str] = {}
+    for layer in layers:
+        env |= layer.setting("env", variables.adding(env)) or {}
+    settings, files = ScenarioSettings(env=env), dict[str, Path]()
+    for layer in layers:
+        own = layer.settings(lambda key: key != "env", variables.adding(env))
+        own["secrets"] = tuple(dict.fromkeys((*own.get("secrets", ()), *settings.secrets)))
+        settings = replace(settings, **own)
+        files |= layer.files
+    return Layout(scenario_id, tuple(layer.directory for layer in layers), files, settings)

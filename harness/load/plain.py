@@ -1,22 +1,28 @@
 """Nodes as plain data, by the rules of YAML 1.2."""
 
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from harness.load.nodes import IMPLICIT, MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY, line_of
-from harness.matching.json import MAX_DIGITS, exact_number
+from harness.load.variables import Variables
+from harness.matching.json import MAX_DIGITS, as_text, exact_number
+from harness.matching.operators import as_argument, as_literal
+from harness.model.base import Invalid
 from harness.model.errors import Problems, Refused
+from harness.model.template import Becomes, Template
+from harness.templates.filling import undefined_in, value_of
+from harness.templates.language import has_syntax, uses
+from harness.templates.places import Place
 
 NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 # No leading zeros: 007 and 0800 are far more often text than numbers.
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]{1,4})?")
-_ENV = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
 
 
 def is_plain(node: Node) -> bool:
@@ -36,15 +42,32 @@ def typed(text: str) -> Any:
     return _BOOLEANS.get(text, text)
 
 
-class PlainReader:
-    """With `env`, fills in `{{ env.NAME }}`. With `any_tag`, passes over tags such as Compose's `!reset`."""
+def literal_in(node: Node) -> Node | None:
+    """The value of `{$literal: ...}`."""
+    is_literal = type(node) is MappingNode and len(node.value) == 1 and node.value[0][0].value == "$literal"
+    return node.value[0][1] if is_literal else None
 
-    def __init__(self, file: Path, env: Mapping[str, str] | None = None, *, any_tag: bool = False) -> None:
+
+class PlainReader:
+    """Without `variables`, no text is a template. With `any_tag`, it passes over tags such as Compose's `!reset`."""
+
+    def __init__(self, file: Path, variables: Variables | None = None, *, any_tag: bool = False) -> None:
         self.file = file
-        self.env = env
+        self.variables = variables
         self.any_tag = any_tag
         self.problems = Problems()
+        self.has_templates = False
+        # Those of the fields around the node that is being read, such as "expected".
+        self.marks: frozenset[str] = frozenset()
         self._values = 0
+
+    @contextmanager
+    def marked(self, *marks: str) -> Iterator[None]:
+        outer, self.marks = self.marks, self.marks.union(marks)
+        try:
+            yield
+        finally:
+            self.marks = outer
 
     def complain(self, node: Node, message: str, *path: str | int) -> None:
         self.problems.add(self.file, message, line_of(node, *path))
@@ -58,28 +81,57 @@ class PlainReader:
         if node.tag != IMPLICIT and not self.any_tag and not node.tag.startswith("tag:yaml.org"):
             self.complain(node, f"'{node.tag}' reads as a YAML tag; put the value in quotes")
 
-    def plain(self, node: Node, depth: int = 0) -> Any:
+    def plain(self, node: Node, depth: int = 0, place: Place = "text") -> Any:
         self.visit(node, depth)
         if isinstance(node, MappingNode):
-            return {key: self.plain(value, depth + 1) for key, (_, value) in self.entries(node, depth).items()}
+            if self.fills_in and (literal := literal_in(node)):
+                with self.marked("verbatim"):
+                    value = self.plain(literal, depth + 1)
+                return as_literal(value) if "expected" in self.marks else value
+            return dict(self._entry(key, value, depth) for key, value in self.entries(node, depth).values())
         if isinstance(node, SequenceNode):
             return [self.plain(item, depth + 1) for item in node.value]
         value = typed(node.value) if is_plain(node) else node.value
-        return self.text(node) if isinstance(value, str) else value
+        return (
+            self.filled(node, "expected" if "expected" in self.marks else "data", place)
+            if value is node.value
+            else value
+        )
 
-    def text(self, node: Node, *, inside_json: bool = False) -> str:
-        env, text = self.env, str(node.value)
-        if env is None or "{{" not in text:
-            return text
+    def _entry(self, key: Node, node: Node, depth: int) -> tuple[str, Any]:
+        value = self.plain(node, depth + 1, "regex" if key.value == "$regex" else "text")
+        return as_text(self.filled(key)), as_argument(key.value, value) if self.has_syntax(node) else value
 
-        def value_of(found: re.Match[str]) -> str:
-            if found[1] not in env:
-                self.complain(node, f"the variable {found[1]} is not set; export it, or add it to env in harness.yaml")
-                return found[0]
-            in_string = inside_json and len(re.findall(r'(?<!\\)"', text[: found.start()])) % 2
-            return json.dumps(env[found[1]])[1:-1] if in_string else env[found[1]]
+    @property
+    def fills_in(self) -> bool:
+        return self.variables is not None and "verbatim" not in self.marks
 
-        return _ENV.sub(value_of, text)
+    def has_syntax(self, node: Node) -> bool:
+        return type(node) is ScalarNode and has_syntax(node.value) and self.fills_in
+
+    def filled(self, node: Node, becomes: Becomes = "text", place: Place = "text") -> Any:
+        """A scalar, with its variables filled in; or a Template, if that must wait for the run."""
+        if not self.has_syntax(node):
+            return node.value
+        variables = self.variables
+        assert variables
+        try:
+            used = uses(node.value)
+            template = Template.of(node.value, line_of(node), used.names, becomes, per_event="per_event" in self.marks)
+            later = variables.set_by_the_run(used.variables)
+            unset = sorted(used.required.difference(variables.values, later))
+            if unset and variables.complete:
+                raise Invalid(f"the variable {unset[0]} is not set; export it, or add it to env in harness.yaml")
+            if not (used.names or later or unset):
+                return value_of(template, {"env": variables.values}, place)
+            for message in () if variables.in_steps else undefined_in(template, ()):
+                raise Invalid(message)
+        except Invalid as fault:
+            self.complain(node, str(fault))
+            return Template.of(node.value, line_of(node), frozenset(), becomes, per_event=False)
+        self.has_templates = True
+        template.variables = {name: variables.values[name] for name in used.variables if name in variables.values}
+        return template
 
     def entries(self, node: Node, depth: int) -> dict[str, tuple[Node, Node]]:
         """A mapping's keys, with `<<` merged in."""

@@ -11,6 +11,7 @@ from yaml import MappingNode, Mark, ScalarNode
 from harness import extensions
 from harness.load.documents import from_node, load, yaml_file
 from harness.load.nodes import IMPLICIT
+from harness.load.variables import Variables
 from harness.model.errors import Problem, Problems, Refused
 from harness.model.settings import Settings
 
@@ -29,10 +30,21 @@ _EXTENSION_POINTS = {
 class Project:
     root: Path
     settings: Settings
+    # Variables that harness.yaml uses and that are not set. Only a run needs them.
+    unset: tuple[Problem, ...] = ()
 
     @classmethod
     def at(cls, root: Path) -> "Project":
-        return cls(root.resolve(), _settings(yaml_file(root.resolve() / E2E, "harness")))
+        file = yaml_file(root.resolve() / E2E, "harness")
+        try:
+            return cls(root.resolve(), _settings(file))
+        except Refused as refusal:
+            return cls(root.resolve(), _settings(file, Variables(os.environ, complete=False)), refusal.problems)
+
+    def variables(self, *, to_run: bool) -> Variables:
+        if to_run and self.unset:
+            raise Refused(*self.unset)
+        return Variables.of_caller(to_run=to_run).adding(self.settings.env)
 
     @classmethod
     def find(cls, root: Path | str | None = None) -> "Project":
@@ -80,8 +92,8 @@ def settings_of(project: Project | None) -> Settings:
     return project.settings if project else _settings(None)
 
 
-def _settings(file: Path | None) -> Settings:
-    document = load(file, Settings) if file else None
+def _settings(file: Path | None, variables: Variables | None = None) -> Settings:
+    document = load(file, Settings, variables) if file else None
     overrides = _from_variables()
     settings = replace(document.value if document else Settings(), **overrides)
     problems = Problems()
@@ -105,6 +117,6 @@ def _from_variables() -> dict[str, Any]:
     for key in Settings.__struct_fields__:
         if key not in _ONLY_IN_THE_FILE and (text := os.environ.get(_variable(key))):
             entry = ScalarNode(IMPLICIT, key, nowhere), ScalarNode(IMPLICIT, text, nowhere)
-            document = from_node(MappingNode(IMPLICIT, [entry], nowhere), Path(_variable(key)), Settings)
+            document = from_node(MappingNode(IMPLICIT, [entry], nowhere), Path(_variable(key)), Settings, None)
             overrides[key] = getattr(document.value, key)
     return overrides

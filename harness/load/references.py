@@ -1,28 +1,42 @@
 """What a Test refers to, and can be checked before anything is sent."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
 
-from harness.matching.json import encode
 from harness.model.base import Invalid
-from harness.model.errors import suggestion
-from harness.model.resources import Environment, Service, Step, TestSpec
+from harness.model.errors import Problem, suggestion
+from harness.model.resources import Envelope, Environment, EnvironmentSpec, Service, Step, TestSpec
+from harness.model.template import is_template, templates_in
+from harness.templates.filling import undefined_names
+from harness.templates.language import FIXTURE_NAMES, STEP_NAMES
 
-CAPTURED_NAME = re.compile(r"\{\{\s*([A-Za-z_]\w*)\s*\}\}")
+
+def check_names(written: Envelope[Any], file: Path) -> Iterator[Problem]:
+    """Each template uses only the names that are known where it stands."""
+    spec = written.spec
+    scopes: list[tuple[Any, Collection[str]]] = []
+    if isinstance(spec, TestSpec):
+        known = set(STEP_NAMES)
+        for step in spec.all_steps:
+            scopes.append((step, set(known)))
+            known.update(step.capture)
+    elif isinstance(spec, EnvironmentSpec):
+        scopes += [(fixture.then, FIXTURE_NAMES) for service in spec.services for fixture in service.fixtures]
+    scoped = {id(template) for part, _ in scopes for template in templates_in(part)}
+    scopes.append(([template for template in templates_in(written) if id(template) not in scoped], ()))
+    for part, names in scopes:
+        yield from undefined_names(
+            part, names, file, ": no earlier step captures '{}'" if isinstance(part, Step) else ""
+        )
 
 
 def check_test(test: TestSpec, environment: Environment | None) -> Iterator[Invalid]:
     services = {service.id: service for service in environment.spec.services} if environment else {}
-    captured: set[str] = set()
     for index, step in enumerate(test.all_steps):
         place = ("steps", index) if test.steps else ()
         for fault in _check_step(step, services):
             yield Invalid(str(fault), *place, *fault.path)
-        # Only steps can capture. In a plain Test, {{ name }} is the user's own text.
-        for side in ("request", "expect") if test.steps else ():
-            for name in sorted(set(CAPTURED_NAME.findall(encode(getattr(step, side)).decode())) - captured):
-                yield Invalid(f"no earlier step captures '{name}'; {suggestion(name, captured)}", *place, side)
-        captured.update(step.capture)
 
 
 def _check_step(step: Step, services: dict[str, Service]) -> Iterator[Invalid]:
@@ -40,6 +54,6 @@ def _check_step(step: Step, services: dict[str, Service]) -> Iterator[Invalid]:
             yield Invalid(f"'{call.service_id}' is a {kind} service, so describe the call under '{kind}'", *path)
     if request := step.request.grpc:
         addresses = [service.address.lower() for service in services.values() if service.kind == "grpc"]
-        if request.target.lower() not in addresses and "{{" not in request.target:
+        if request.target.lower() not in addresses and not is_template(request.target):
             rule = "must be the address of a grpc service of the Environment, which gives its proto"
             yield Invalid(f"the target {rule}; {suggestion(request.target, addresses)}", "request", "grpc", "target")

@@ -1,7 +1,7 @@
 """Environment, Test and TestSuite files, checked against one another."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,8 @@ from yaml import MappingNode, Node
 from harness import extensions
 from harness.load.documents import Document, from_node
 from harness.load.nodes import line_of, read_nodes
-from harness.load.references import check_test
+from harness.load.references import check_names, check_test
+from harness.load.variables import Variables
 from harness.model.errors import Problem, Problems, Refused, suggestion
 from harness.model.resources import Envelope, EnvironmentSpec, Resource, TestPlan, TestSpec, TestSuiteSpec
 from harness.model.selectors import Candidate
@@ -39,8 +40,7 @@ def resource_files(path: Path) -> list[Path]:
     return found
 
 
-def load_resources(file: Path, env: Mapping[str, str] | None) -> list[Loaded]:
-    """Without `env`, variables are left unfilled: enough to validate a file, not to run it."""
+def load_resources(file: Path, variables: Variables) -> list[Loaded]:
     nodes = read_nodes(file)
     if not nodes:
         raise Refused.at(file, "is empty; it needs kind and spec")
@@ -49,11 +49,14 @@ def load_resources(file: Path, env: Mapping[str, str] | None) -> list[Loaded]:
     for node in nodes:
         with problems.gathering():
             kind = _kind(node, file)
-            written = from_node(node, file, KINDS[kind], env).value
+            # Only a Test can wait for what the run sets.
+            own = variables.for_steps(in_scenario=variables.in_scenario and kind == "Test")
+            document = from_node(node, file, KINDS[kind], own)
+            written, templated = document.value, document.has_templates
+            problems += check_names(written, file) if templated else []
             lines = {place: line_of(node, "spec", *place) for place in _checked_later(written.spec)}
-            resource = Resource(
-                kind, written.name or file.stem, written.spec, str(file), line_of(node), written.id, lines
-            )
+            name = written.name or file.stem
+            resource = Resource(kind, name, written.spec, str(file), line_of(node), written.id, lines, templated)
             loaded.append(Document(resource, file, node))
     problems.refuse_if_any()
     return loaded
@@ -77,12 +80,12 @@ def _kind(node: Node, file: Path) -> str:
     return _BY_LOWER_CASE[name.lower()]
 
 
-def load_all(files: Iterable[Path], env: Mapping[str, str] | None) -> list[Loaded]:
+def load_all(files: Iterable[Path], variables: Variables) -> list[Loaded]:
     problems = Problems()
     loaded = []
     for file in {os.path.abspath(file): file for file in files}.values():
         with problems.gathering():
-            loaded += load_resources(file, env)
+            loaded += load_resources(file, variables)
     problems.refuse_if_any()
     return loaded
 
@@ -130,22 +133,24 @@ def _repeated_names(loaded: Sequence[Loaded]) -> Iterator[Problem]:
             yield document.problem(f"the {kind} '{name}' is also at {place}; give each its own name", "name")
 
 
-def plan_from_paths(paths: Sequence[Path], environment: Path | None, env: Mapping[str, str] | None) -> TestPlan:
+def plan_from_paths(paths: Sequence[Path], environment: Path | None, variables: Variables) -> TestPlan:
     """What `harness test PATH... --env ENVIRONMENT` runs."""
-    loaded = load_all((file for path in paths for file in resource_files(path)), env)
+    loaded = load_all((file for path in paths for file in resource_files(path)), variables)
     named = set(paths)
     suites = [suite for suite in of_kind("TestSuite", loaded) if suite.file in named]
     if suites:
         loaded = [document for document in loaded if document.value.kind != "TestSuite"] + suites
         if not of_kind("Test", loaded):
-            loaded += tests_beside([suite.file for suite in suites], env)
+            loaded += tests_beside([suite.file for suite in suites], variables)
     if environment:
-        chosen = of_kind("Environment", load_resources(environment, env))
+        chosen = of_kind("Environment", load_resources(environment, variables))
         if not chosen:
             raise Refused.at(environment, "holds no Environment")
         loaded = chosen + [document for document in loaded if document.value.kind != "Environment"]
     return plan_tests(loaded, only_selected=bool(suites))
 
 
-def tests_beside(suite_files: Sequence[Path], env: Mapping[str, str] | None) -> list[Loaded]:
-    return of_kind("Test", load_all((file for suite in suite_files for file in resource_files(suite.parent)), env))
+def tests_beside(suite_files: Sequence[Path], variables: Variables) -> list[Loaded]:
+    return of_kind(
+        "Test", load_all((file for suite in suite_files for file in resource_files(suite.parent)), variables)
+    )

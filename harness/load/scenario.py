@@ -1,7 +1,7 @@
 """A whole scenario, loaded and checked before anything starts."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from harness.load.layout import Layout
 from harness.load.project import Project
 from harness.load.resources import Loaded, load_all, of_kind, plan_tests, resource_files
 from harness.load.strays import stray_files
+from harness.load.variables import Variables
 from harness.load.workload import check_workload
 from harness.model.errors import Problem, Problems, Refused
 from harness.model.oracle import OracleConfig
@@ -37,7 +38,7 @@ class Scenario:
 
 
 def secret_values(project: Project, layout: Layout) -> tuple[str, ...]:
-    variables = {**os.environ, **project.settings.env, **layout.settings.env}
+    variables = Variables.of_caller().adding(project.settings.env).adding(layout.settings.env).values
     return tuple(filter(None, map(variables.get, (*layout.settings.secrets, *project.settings.github.secrets))))
 
 
@@ -45,24 +46,25 @@ def load_scenario(project: Project, layout: Layout, *, to_run: bool = True) -> S
     """Only to run it must its variables and secrets be set."""
     names = {"REPO_ROOT": str(project.root), "SCENARIO_ID": layout.id, "SCENARIO_FAMILY": layout.family}
     env = project.settings.env | layout.settings.env | names
-    variables = {**os.environ, **env} if to_run else None
+    variables = project.variables(to_run=to_run).adding(env)
+    in_steps = variables.for_steps(in_scenario=True)
     problems = Problems([*_check_settings(layout), *_check_scripts(layout)])
     oracle, workload, tests = None, None, None
     by_step: dict[str, list[Loaded]] = {}
     with problems.gathering():
-        oracle = load(layout.files["oracle.json"], OracleConfig).value if "oracle.json" in layout.files else None
+        oracle = load(file, OracleConfig, variables).value if (file := layout.files.get("oracle.json")) else None
     with problems.gathering():
         if file := layout.yaml("workload"):
-            workload = load(file, Workload)
-            problems += check_workload(workload, layout, oracle, variables)
-            by_step = dict(_tests_of_steps(workload, layout, variables))
+            workload = load(file, Workload, in_steps)
+            problems += check_workload(workload, layout, oracle)
+            by_step = dict(_tests_of_steps(workload, layout, in_steps))
     with problems.gathering():
-        tests = _plan(layout, by_step, variables)
+        tests = _plan(layout, by_step, in_steps)
     problems += _check_files(project, layout, tests, workload)
     if tests is not None and not problems:
         problems += stray_files(layout, {test.file for test in tests.tests})
     for index, name in enumerate(layout.settings.secrets):
-        if variables is not None and not variables.get(name):
+        if to_run and not variables.values.get(name):
             message = (
                 f"the secret {name} is not set, so {layout.id} cannot run; export it (a fork's pull request has none)"
             )
@@ -84,17 +86,17 @@ def _merged(layout: Layout, relative: str) -> list[Path]:
 
 
 def _tests_of_steps(
-    workload: Document[Workload], layout: Layout, variables: Mapping[str, str] | None
+    workload: Document[Workload], layout: Layout, variables: Variables
 ) -> Iterator[tuple[str, list[Loaded]]]:
     for place, step in workload.value.walk():
-        for path in step.test_paths:
+        for path in step.test_paths():
             tests = of_kind("Test", load_all(_merged(layout, path), variables))
             if not tests:
-                raise Refused(workload.problem(f"there is no Test at '{path}'", *place, "test"))
+                raise Refused(workload.problem(f"there is no Test at '{path}'", *place, step.key))
             yield path, tests
 
 
-def _plan(layout: Layout, by_step: dict[str, list[Loaded]], variables: Mapping[str, str] | None) -> TestPlan:
+def _plan(layout: Layout, by_step: dict[str, list[Loaded]], variables: Variables) -> TestPlan:
     environment = layout.yaml("environment")
     files = ([environment] if environment else []) + (_merged(layout, "tests") if "tests" in layout.files else [])
     loaded = load_all(files, variables) + [test for tests in by_step.values() for test in tests]
@@ -155,7 +157,7 @@ def _check_files(
     for name in project.settings.required_files.get(layout.family, ()):
         if not any((layer / name).exists() for layer in layout.layers):
             yield lacks(f"needs {name}, which harness.yaml requires of every {layout.family} scenario")
-    for test in tests.tests if tests and layout.implementation in ("custom", "otlp") else ():
+    for test in tests.tests if tests and not layout.has_services else ():
         if any(step.request.exec for step in test.spec.all_steps):
             yield Problem("an exec request needs a stack; add compose.yaml", test.file, test.line)
     if tests is None or tests.tests:

@@ -37,7 +37,7 @@ def resolve_suite(project: Project, name: str, layouts: Sequence[Layout], via: t
         raise Refused.at(project.e2e / "suites", f"has no suite '{name}'; {suggestion(name, files)}")
     if not ID_PATTERN.fullmatch(name):
         raise Refused.at(files[name], "name a suite with lower-case letters, digits and hyphens")
-    document = load(files[name], Suite)
+    document = load(files[name], Suite, project.variables(to_run=False))
     suite, problems = document.value, Problems()
     after: dict[str, set[str]] = {}
     if suite.selectors:

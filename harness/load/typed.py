@@ -1,19 +1,23 @@
 """Nodes as model structs. Every problem of a file is reported at once, each with its line."""
 
 import re
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Collection
+from contextlib import nullcontext
+from functools import cache, partial
 from typing import Any
 
 from msgspec import inspect as shapes
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from harness import extensions
-from harness.load.plain import PlainReader, is_null, is_plain, typed
+from harness.load.plain import PlainReader, is_null, is_plain, literal_in, typed
 from harness.matching.json import NOT_JSON, decode
-from harness.matching.operators import check_matchers
+from harness.matching.operators import as_literal, check_matchers
 from harness.model.base import Invalid, parse_duration
 from harness.model.errors import suggestion
+from harness.model.scenario import Sink
+from harness.model.template import is_template
+from harness.templates.places import Place
 
 shape_of: Callable[[Any], shapes.Type] = cache(shapes.type_info)
 _NODES: dict[type, type] = {
@@ -49,6 +53,10 @@ class TypedReader(PlainReader):
             return None
 
     def _read(self, node: Node, shape: shapes.Type, name: str, depth: int) -> Any:
+        if (literal := literal_in(node)) and self.fills_in and not isinstance(_bare(shape), shapes.AnyType):
+            with self.marked("verbatim"):
+                value = self._read(literal, shape, name, depth + 1)
+            return as_literal(value) if "expected" in self.marks else value
         if type(shape) is shapes.UnionType:
             if is_null(node) and shape.includes_none:
                 return None
@@ -75,46 +83,79 @@ class TypedReader(PlainReader):
             if shape.min_length and not node.value:
                 raise Invalid(f"{name} needs at least one entry")
             return tuple(self.read(item, shape.item_type, f"an entry of {name}", depth + 1) for item in node.value)
-        return _scalar(self.text(node), shape, name, is_plain(node) or "{{" in node.value)
+        if self.has_syntax(node):
+            place: Place = "regex" if name == "'$regex'" else "text"
+            value = self.filled(
+                node, "text" if isinstance(shape, shapes.StrType) else partial(_scalar, shape, name), place
+            )
+            return _scalar(shape, name, value) if type(value) is str and isinstance(shape, shapes.StrType) else value
+        return _scalar(shape, name, node.value, unquoted=is_plain(node))
 
     def _annotated(self, node: Node, shape: shapes.Metadata, name: str, depth: int) -> Any:
         marks, inner = shape.extra or {}, shape.type
         if "duration" in marks and isinstance(node, ScalarNode):
-            text = self.text(node)
-            return 1.0 if _is_unfilled(text) else parse_duration(text)
-        if (
-            "json" in marks
-            and isinstance(node, ScalarNode)
-            and isinstance(typed(node.value), str) | (not is_plain(node))
-        ):
-            value = self.text(node, inside_json=True)
-            try:
-                meaning = decode(value)
-            except NOT_JSON as error:
-                if not _is_unfilled(value):
-                    raise Invalid(f"{name} is not valid JSON ({error}); for other content, use 'text'") from None
-                meaning = None
-        else:
-            meaning = value = self._read(node, inner, name, depth)
-        if "matcher" in marks or "expected" in marks:
+            return self.filled(node, parse_duration) if self.has_syntax(node) else parse_duration(node.value)
+        with self.marked(*marks, *["expected"] * ("matcher" in marks)) if marks else nullcontext():
+            if "json" in marks and _is_text(literal_in(node) or node):
+                value, meaning = self._json_text(node, name)
+            else:
+                meaning = value = self._read(node, inner, name, depth)
+        if ("matcher" in marks or "expected" in marks) and "verbatim" not in self.marks:
             check_matchers(meaning, required="matcher" in marks)
         pattern = getattr(inner, "pattern", None)
-        if pattern and not _is_unfilled(value) and not re.search(pattern, value):
+        if pattern and not is_template(value) and not re.search(pattern, value):
             raise Invalid(f"{name} must be {(shape.extra_json_schema or {})['description']}, not '{value}'")
         return value
 
+    def _json_text(self, node: Node, name: str) -> tuple[str, Any]:
+        """The text, and what it means."""
+        text = literal.value if (literal := literal_in(node)) else self.filled(node, "text", "json")
+        try:
+            return text, None if is_template(text) else decode(text)
+        except NOT_JSON as error:
+            raise Invalid(f"{name} is not valid JSON ({error}); for other content, use 'text'") from None
+
+    def _entry_of_table(self, keys: Collection[str], table: str, name: str) -> type:
+        """The struct of a step, target or fault, which its one key of that table names."""
+        chosen = [key for key in keys if key in extensions.BUILT_IN[table]]
+        chosen = chosen or [key for key in keys if key in extensions.installed(table)]
+        if len(chosen) > 1:
+            raise Invalid(f"'{chosen[0]}' and '{chosen[1]}' exclude each other; keep one", chosen[1])
+        if not chosen:
+            known = extensions.BUILT_IN[table] | extensions.installed(table)
+            raise Invalid(f"{name} needs one of the {table}; {suggestion(next(iter(keys), ''), known)}")
+        found: type = extensions.find(table, chosen[0])
+        return found
+
+    def _own_shape(self, shape: shapes.StructType, entries: dict[str, tuple[Node, Node]], name: str) -> Any:
+        if table := vars(shape.cls).get("table"):
+            return shape_of(self._entry_of_table(entries, table, name))
+        if (
+            shape.cls is Sink
+            and "protocol" in entries
+            and isinstance(protocol := self.plain(entries["protocol"][1]), str)
+        ):
+            # Importing a listener is slow, and a built-in one needs none of its options.
+            is_bare = protocol in extensions.BUILT_IN["sinks"] and entries.keys() <= set(Sink.__struct_fields__)
+            if not is_bare and not extensions.unknown("sinks", protocol):
+                return shape_of(getattr(extensions.find("sinks", protocol), "options", Sink))
+        return shape
+
     def _struct(self, node: Node, shape: shapes.StructType, name: str, depth: int) -> Any:
         before = len(self.problems)
-        fields, required = _fields(shape)
         values: dict[str, Any] = {}
         entries = self.entries(node, depth)
+        shape = self._own_shape(shape, entries, name)
+        fields, required = _fields(shape)
         misspelt = set()
         for key, (key_node, value) in entries.items():
             if field := fields.get(key):
                 if value.value == "" and _is_number(field.type):
                     self.complain(key_node, f"'{key}' is empty; give it a number, or remove it")
                 elif field.required or not is_null(value) or _takes_null(field.type):
-                    values[field.name] = self.read(value, field.type, f"'{key}'", depth + 1)
+                    values[field.name] = read = self.read(value, field.type, f"'{key}'", depth + 1)
+                    if is_template(read) and not read.names and isinstance(field.default, float | int):
+                        self._leave_unknown(values, field.name)
             elif hasattr(shape.cls, "role") and key in extensions.installed("protocols"):
                 part = shape_of(extensions.find("protocols", key).shapes[shape.cls.role])
                 values.setdefault("installed", {})[key] = self.read(value, part, f"'{key}'", depth + 1)
@@ -127,6 +168,11 @@ class TypedReader(PlainReader):
             if key not in entries and key not in misspelt:
                 self.complain(node, f"{name} needs '{key}'")
         return shape.cls(**values) if len(self.problems) == before else None
+
+    def _leave_unknown(self, values: dict[str, Any], field: str) -> None:
+        """Settings that are only listed or validated keep their default for a variable that is not known."""
+        if self.variables and not self.variables.complete and not self.variables.in_steps:
+            del values[field]
 
 
 _FIELDS: dict[int, tuple[dict[str, shapes.Field], list[str]]] = {}
@@ -160,15 +206,15 @@ def _member_for(node: Node, union: shapes.UnionType) -> shapes.Type:
     return union.types[0]
 
 
-def _is_unfilled(text: str) -> bool:
-    return "{{" in text
+def _is_text(node: Node) -> bool:
+    return isinstance(node, ScalarNode) and (not is_plain(node) or isinstance(typed(node.value), str))
 
 
 def _is_bare_template(node: Node) -> bool:
     return isinstance(node, MappingNode) and any(isinstance(key, MappingNode) for key, _ in node.value)
 
 
-def _scalar(text: str, shape: shapes.Type, name: str, unquoted: bool) -> Any:
+def _scalar(shape: shapes.Type, name: str, text: str, *, unquoted: bool = True) -> Any:
     if isinstance(shape, shapes.StrType):
         if shape.min_length and not text:
             raise Invalid(f"{name} must not be empty")
@@ -183,8 +229,6 @@ def _scalar(text: str, shape: shapes.Type, name: str, unquoted: bool) -> Any:
             raise Invalid(f"{name} must be true or false, not '{text}'")
         return value
     assert isinstance(shape, shapes.IntType | shapes.FloatType), shape
-    if "{{ env." in text.replace("{{env.", "{{ env."):
-        return shape.ge or 1  # Only being validated, without the variable: any legal value will do.
     if type(value) not in ((int,) if isinstance(shape, shapes.IntType) else (int, float)):
         quotes = "; remove the quotes" if isinstance(typed(text), int) and not unquoted else ""
         raise Invalid(f"{name} must be {_NOUNS[type(shape)]}, not '{text}'{quotes}")

@@ -1,7 +1,7 @@
 """Where an actual value differs from an expected one."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from msgspec import UNSET
@@ -23,6 +23,7 @@ class Comparer:
 
     subset: bool = False
     absent_is_null: bool = False
+    literal: bool = False
 
     def matches(self, expected: Any, actual: Any) -> bool:
         return next(self._differences(expected, actual, ""), None) is None
@@ -34,7 +35,7 @@ class Comparer:
         if self.absent_is_null:
             expected = UNSET if expected is None else expected
             actual = UNSET if actual is None else actual
-        if is_matcher(expected):
+        if not self.literal and is_matcher(expected):
             if not all(self._satisfies(name, argument, actual) for name, argument in expected.items()):
                 yield field, expected, actual, None
         elif expected is UNSET or actual is UNSET:
@@ -55,6 +56,8 @@ class Comparer:
             yield field, expected, actual, None
 
     def _satisfies(self, name: str, argument: Any, actual: Any) -> bool:
+        if name == "$literal":
+            return replace(self, literal=True).matches(argument, actual)
         if actual is UNSET:
             return name == "$absent" or (self.absent_is_null and (name, argument) == ("$type", "null"))
         if name == "$unordered":

@@ -24,8 +24,14 @@ def exact_number(text: str) -> float | int | Decimal:
 
 decode = msgspec.json.Decoder(float_hook=exact_number).decode
 decode_object = msgspec.json.Decoder(dict[str, Any], float_hook=exact_number).decode
-encode = msgspec.json.Encoder(decimal_format="number").encode
+# The hook is for a Template, which is text.
+encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 canonical = msgspec.json.Encoder(decimal_format="number", order="sorted")
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else encode(value).decode()
 
 
 def pretty(value: Any) -> bytes:

@@ -20,6 +20,11 @@ def grouped(pairs: Iterable[tuple[str, str]], *, any_case: bool = True) -> Value
     return values
 
 
+def singly(values: Values) -> dict[str, str | list[str]]:
+    """A name that was given once has its value, not a list."""
+    return {name: given[0] if len(given) == 1 else given for name, given in values.items()}
+
+
 def multimap_differences(
     expected: ExpectedMultimap, actual: Values, field: str, *, any_case: bool = True
 ) -> Iterator[Deviation]:

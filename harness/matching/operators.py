@@ -3,11 +3,14 @@
 import operator
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from harness.matching.json import NOT_JSON, decode
 from harness.model.base import Invalid
 from harness.model.errors import suggestion
+from harness.model.template import is_template
 
 JSON_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 BOUNDS = {"$gte": operator.ge, "$lte": operator.le, "$gt": operator.gt, "$lt": operator.lt}
@@ -30,6 +33,7 @@ _ARGUMENTS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "$type": ("one of " + ", ".join(JSON_TYPES), lambda argument: argument in JSON_TYPES),
     "$any": ("true", lambda argument: argument is True),
     "$absent": ("true", lambda argument: argument is True),
+    "$literal": ("a value", lambda argument: True),
     "$unordered": ("a list", lambda argument: json_type(argument) == "array"),
     **dict.fromkeys(BOUNDS, ("a number", lambda argument: json_type(argument) == "number")),
 }
@@ -46,6 +50,25 @@ def holds_matcher(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(map(holds_matcher, value))
 
 
+def _has_dollar_key(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(key.startswith("$") or _has_dollar_key(item) for key, item in value.items())
+    return isinstance(value, list | tuple) and any(map(_has_dollar_key, value))
+
+
+def as_literal(value: Any) -> Any:
+    """Data as an expected value, in which no key is taken for a matcher."""
+    return {"$literal": value} if _has_dollar_key(value) else value
+
+
+def as_argument(name: str, filled_in: Any) -> Any:
+    """A variable or a header is always text, so in a bound it can only mean the number that it spells."""
+    if name in BOUNDS and isinstance(filled_in, str) and not is_template(filled_in):
+        with suppress(*NOT_JSON):
+            return decode(filled_in)
+    return filled_in
+
+
 def check_matchers(value: Any, *path: str | int, required: bool = False) -> None:
     """Raises Invalid for a matcher that could never be evaluated."""
     if isinstance(value, list | tuple):
@@ -55,20 +78,21 @@ def check_matchers(value: Any, *path: str | int, required: bool = False) -> None
         if required and not value:
             raise Invalid("give a value, or a matcher such as {$any: true}", *path)
         if required or is_matcher(value):
-            for name, argument in value.items():
-                _check_operator(name, argument, (*path, name))
+            check_operators(value, *path)
         for name, item in value.items():
-            check_matchers(item, *path, name)
+            if name != "$literal":
+                check_matchers(item, *path, name)
 
 
-def _check_operator(name: str, argument: Any, path: tuple[str | int, ...]) -> None:
-    if name not in _ARGUMENTS:
-        raise Invalid(f"'{name}' is not a matcher; {suggestion(name, OPERATORS)}", *path)
-    wanted, fits = _ARGUMENTS[name]
-    if not fits(argument) and not (isinstance(argument, str) and "{{" in argument):
-        raise Invalid(f"{name} takes {wanted}", *path)
-    if name == "$regex":
-        check_regex(argument, *path)
+def check_operators(matcher: dict[str, Any], *path: str | int) -> None:
+    for name, argument in matcher.items():
+        if name not in _ARGUMENTS:
+            raise Invalid(f"'{name}' is not a matcher; {suggestion(name, OPERATORS)}", *path, name)
+        wanted, fits = _ARGUMENTS[name]
+        if not is_template(argument) and not fits(argument):
+            raise Invalid(f"{name} takes {wanted}", *path, name)
+        if not is_template(argument) and name == "$regex":
+            check_regex(argument, *path, name)
 
 
 def check_regex(pattern: str, *path: str | int) -> re.Pattern[str]:
@@ -79,7 +103,7 @@ def check_regex(pattern: str, *path: str | int) -> re.Pattern[str]:
 
 
 def satisfies(name: str, argument: Any, value: Any) -> bool:
-    """For a value that is present, and any operator but $unordered."""
+    """For a value that is present, and any operator but $unordered and $literal."""
     kind = json_type(value)
     if name == "$regex":
         return kind == "string" and re.search(str(argument), value) is not None

@@ -27,6 +27,9 @@ Duration = Annotated[
     ),
 ]
 Text = Annotated[str, Meta(min_length=1)]
+# Never a template.
+Verbatim = Meta(extra={"verbatim": True})
+Prose = Annotated[str, Verbatim]
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Port = Annotated[int, Meta(ge=1, le=65535)]

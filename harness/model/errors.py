@@ -43,6 +43,13 @@ class RunError(Exception):
         super().__init__(message)
         self.detail = detail
 
+    def prefixed(self, where: str) -> "RunError":
+        return type(self)(f"{where}: {self}", self.detail)
+
+
+class Death(RunError):
+    """A service died, or cannot be used any more."""
+
 
 class Unmet(RunError):
     """The system's failure, not the harness's: verify.sh said no, or rows that a workload waited for did not come."""

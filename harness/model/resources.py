@@ -13,6 +13,7 @@ from harness.model.base import (
     Invalid,
     Model,
     Positive,
+    Prose,
     Text,
     Variable,
     one_of,
@@ -25,7 +26,7 @@ Identifier = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$", description="a proto
 Package = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$", description="a package, such as shop.v1")]
 Semver = Annotated[str, Meta(pattern=r"^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$", description="a version such as 1.0.0")]
 BufModule = Annotated[str, Meta(pattern=r"^buf\.build/[\w-]+/[\w.-]+$", description="buf.build/OWNER/NAME")]
-Capture = Annotated[
+CapturePath = Annotated[
     str, Meta(pattern=r"^(\$|status|text|stdout|stderr|headers|metadata)", description="a path such as $.items[0].id")
 ]
 
@@ -210,10 +211,12 @@ class Expect(PerProtocol, frozen=True):
 class Step(Model, frozen=True):
     request: Request
     expect: Expect
-    capture: dict[Variable, Capture] = {}
+    capture: dict[Variable, CapturePath] = {}
     eventually: Duration | None = None
 
     def __post_init__(self) -> None:
+        if taken := sorted(self.capture.keys() & {"env", "unique", "uuid"}):
+            raise Invalid(f"templates know '{taken[0]}' already; capture under another name", "capture", taken[0])
         if self.request.protocol != self.expect.protocol:
             raise Invalid(f"the request is {self.request.protocol}, so expect '{self.request.protocol}' too", "expect")
 
@@ -248,7 +251,7 @@ class Envelope(Model, Generic[Spec], frozen=True):
     spec: Spec
     name: Text | None = None
     version: Semver | None = None
-    description: str = ""
+    description: Prose = ""
     id: Text | None = None
     created_at: str | None = None
     updated_at: str | None = None
@@ -264,6 +267,7 @@ class Resource(Struct, Generic[Spec], frozen=True):
     line: int
     id: str | None = None
     lines: dict[tuple[str | int, ...], int] = {}
+    has_templates: bool = False
 
     def line_of(self, *path: str | int) -> int:
         return self.lines.get(path, self.line)

@@ -1,9 +1,12 @@
-"""The one structured result. Every report only presents it."""
+"""The one structured result. Every report only presents it.
+
+A field that a stored result may lack is UNSET by default, so that the result is written again as it was.
+"""
 
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 Status = Literal["passed", "failed", "error"]
 State = Literal["scheduled", "running", "passed", "failed", "error"]
@@ -112,6 +115,8 @@ class CallRecord(Struct, frozen=True):
     summary: str
     request: dict[str, Any]
     outcome: str | None = None
+    response: dict[str, Any] | UnsetType = UNSET
+    answered_at: float | UnsetType = UNSET
 
 
 class StepRecord(Struct, frozen=True):
@@ -167,6 +172,20 @@ class ServiceState(Struct, frozen=True):
     log_tail: str = ""
 
 
+class Closing(Struct, frozen=True):
+    """What a green verdict rests on. Of the events' `paths`, so many were `marked`: a marker came through each.
+
+    The windows are in seconds. `tests_by_timing` had calls that only the window told apart.
+    """
+
+    paths: int = 0
+    marked: int = 0
+    row_window: float | None = None
+    clean_stop: bool = False
+    tests_by_timing: int = 0
+    call_window: float | None = None
+
+
 class Result(Struct, frozen=True, kw_only=True):
     """`status`, `passed`, `reason` and `error` follow from the rest; `conclude` sets them."""
 
@@ -182,6 +201,7 @@ class Result(Struct, frozen=True, kw_only=True):
     error: str | None = None
     troubles: list[Trouble] = []
     verified_by_script: bool = False
+    closing: Closing | UnsetType = UNSET
     faults: list[Fault] = []
     services: list[ServiceState] = []
     unused_fixtures: list[str] = []

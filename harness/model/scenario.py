@@ -5,16 +5,20 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
-from harness.model.base import Duration, Invalid, Model, Port, Text, Variable, require_unique
+from harness.model.base import Duration, Invalid, Model, Port, Prose, Text, Variable, require_unique
 
 PhaseName = Literal["up", "run_workload", "verify", "collect", "down"]
 PHASES: tuple[PhaseName, ...] = get_args(PhaseName)
 MAIN_PHASES = PHASES[:3]
+# The usual one outlasts a poll or retry of one second.
+_SHORT_WINDOW, _WINDOW, _LONGEST_WINDOW = 0.5, 1.5, 10.0
 ID_PATTERN = re.compile(r"[a-z0-9][a-z0-9-]*")
 HostName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", description="a host name, such as capture")]
 
 
 class Sink(Model, frozen=True):
+    """A sink with options of its own subclasses this, as its listener's `options`."""
+
     name: HostName
     protocol: Text
     port: Port
@@ -35,12 +39,22 @@ class Source(Model, frozen=True):
 
 
 class Settle(Model, frozen=True):
-    quiet: Duration = 0.5
+    """How a run is closed. Without `quiet`, the harness chooses the window."""
+
+    quiet: Duration | None = None
     deadline: Duration = 30.0
+    marker: bool = True
+    stop: bool = True
 
     def __post_init__(self) -> None:
-        if self.quiet >= self.deadline:
+        if isinstance(self.quiet, float | int) and self.quiet >= self.deadline:
             raise Invalid("quiet must be shorter than deadline, or the wait could never end", "quiet")
+
+    def window(self, delay: float = 0.0, *, proven: bool = False) -> float:
+        """`delay` is the longest that the idle system took to react. `proven`: by order and a marker."""
+        if self.quiet is not None:
+            return self.quiet
+        return max(_SHORT_WINDOW if proven else _WINDOW, min(2 * delay, _LONGEST_WINDOW))
 
 
 class Kind(Model, frozen=True):
@@ -57,7 +71,7 @@ class Kind(Model, frozen=True):
 class ScenarioSettings(Model, frozen=True):
     """Optional settings of one scenario."""
 
-    description: str = ""
+    description: Prose = ""
     family: Text | None = None
     extends: Text | None = None
     tags: tuple[Text, ...] = ()

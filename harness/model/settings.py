@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from harness.model.base import Invalid, Model, Positive, Text, Variable
+from harness.model.base import Invalid, Model, Positive, Prose, Text, Variable, Verbatim
 from harness.model.selectors import Selectors
 
 
@@ -45,7 +45,7 @@ class Settings(Model, frozen=True):
         | None
     ) = None
     required_files: dict[str, tuple[Text, ...]] = {}
-    github: Github = Github()
+    github: Annotated[Github, Verbatim] = Github()
     jobs: Positive = 1
     router: Text = "auto"
     relay_image: Text = "alpine/socat"
@@ -61,11 +61,11 @@ class Settings(Model, frozen=True):
 class Suite(Model, frozen=True):
     """Which scenarios run together, and on which triggers."""
 
-    description: str = ""
+    description: Prose = ""
     selectors: Selectors | None = None
     include: tuple[Text, ...] = ()
     after: dict[str, tuple[Text, ...]] = {}
-    triggers: dict[str, Any] = {}
+    triggers: Annotated[dict[str, Any], Verbatim] = {}
     only_affected: bool = False
 
     def __post_init__(self) -> None:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from harness.model.base import plural
-from harness.model.result import Result, Status, worst
+from harness.model.result import Closing, Result, Status, worst
 
 _AFTER_JUDGING = ("collect", "down")
 
@@ -31,15 +31,42 @@ def _verdict(result: Result) -> tuple[Status, str]:
     return status, "; ".join(reason for outcome, reason in outcomes if outcome == status)
 
 
+def _seconds(window: float) -> str:
+    return f"{window * 1000:.0f} ms" if window < 1 else f"{round(window, 1):g} s"
+
+
+def _basis_of_rows(closing: Closing) -> str:
+    if closing.row_window is None:
+        return ""
+    quiet, stop = f"{_seconds(closing.row_window)} of quiet", "a clean stop" if closing.clean_stop else None
+    if not closing.marked:
+        return f"nothing more came in {quiet}" + (f" or in {stop}" if stop else "")
+    if closing.marked == closing.paths:
+        return f"nothing more came after a marker and {stop or quiet}"
+    marker = f"a marker on {closing.marked} of {closing.paths} paths"
+    return f"nothing more came after {marker}" + (f", {quiet} and {stop}" if stop else f" and {quiet}")
+
+
+def _basis_of_calls(closing: Closing | None) -> str:
+    if not closing or not closing.tests_by_timing or closing.call_window is None:
+        return ""
+    return (
+        f"; {closing.tests_by_timing} had calls that were told apart by timing alone ({_seconds(closing.call_window)})"
+    )
+
+
 def _checks(result: Result) -> list[tuple[Status, str]]:
     checks: list[tuple[Status, str]] = []
     if result.oracle:
-        checks.append(("passed" if result.oracle.passed else "failed", result.oracle.reason))
+        basis = _basis_of_rows(result.closing) if result.oracle.passed and result.closing else ""
+        joint = "; " if result.oracle.source or ";" in result.oracle.reason else ", and "
+        reason = f"{result.oracle.reason}{joint}{basis}" if basis else result.oracle.reason
+        checks.append(("passed" if result.oracle.passed else "failed", reason))
     if result.tests:
         status = worst(test.status for test in result.tests)
         total = plural(len(result.tests), "test")
         if status == "passed":
-            checks.append((status, f"{total} passed"))
+            checks.append((status, f"{total} passed{_basis_of_calls(result.closing or None)}"))
         else:
             red = [test for test in result.tests if worst([test.status]) == status]
             verb = "failed" if status == "failed" else "could not be judged"

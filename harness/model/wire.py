@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta
 
 from harness.model.base import Address, Command, Invalid, Model, Text
 from harness.model.errors import suggestion
+from harness.model.template import is_template
 
 Matcher = Annotated[dict[str, Any], Meta(extra={"matcher": True})]
 Json = Annotated[Any, Meta(extra={"json": True}, description="Text that holds JSON, or a mapping or list.")]
@@ -53,10 +54,6 @@ def pairs(multimap: Multimap) -> list[tuple[str, str]]:
     return [(name, v) for name, values in multimap.items() for v in ([values] if isinstance(values, str) else values)]
 
 
-def is_template(text: str) -> bool:
-    return "{{" in text
-
-
 def check_url(url: str, field: str) -> None:
     try:
         parts = urlsplit(url)
@@ -74,12 +71,16 @@ def check_address(text: str, field: str) -> None:
 
 def check_headers(headers: Multimap, field: str) -> None:
     for name, value in pairs(headers):
+        if is_template(name) or is_template(value):
+            continue
         if not re.fullmatch(r"[!#-'*+.0-9A-Z^-z|~-]+", name) or re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
             raise Invalid(f"'{name}' cannot be sent: its name must be one word, and its value one line", field, name)
 
 
 def _check_metadata(metadata: Multimap) -> None:
     for name, value in pairs(metadata):
+        if is_template(name) or is_template(value):
+            continue
         if not re.fullmatch(r"(?!grpc-)[0-9a-z_.-]+", name.lower()) or not (value.isascii() and value.isprintable()):
             rule = "a name has letters, digits and _.- and does not start grpc-; a value is printable ASCII"
             raise Invalid(f"'{name}' is not gRPC metadata: {rule}", "metadata", name)
@@ -152,7 +153,8 @@ class GrpcReply(Model, frozen=True):
     metadata: Multimap = {}
 
     def __post_init__(self) -> None:
-        grpc_code(self.status)
+        if not is_template(self.status):
+            grpc_code(self.status)
         _check_metadata(self.metadata)
         if self.message is not None and self.messages is not None:
             raise Invalid("'message' and 'messages' exclude each other; keep one", "messages")
@@ -169,7 +171,7 @@ class GrpcExpect(ExpectedGrpcContent, frozen=True):
     status: str | Matcher
 
     def __post_init__(self) -> None:
-        if isinstance(self.status, str):
+        if type(self.status) is str:
             grpc_code(self.status)
 
 

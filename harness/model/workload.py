@@ -1,150 +1,101 @@
-"""workload.yaml."""
+"""workload.yaml. Steps, emit targets and faults are open tables; these are the bases of their entries."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from msgspec import Meta
 
-from harness.model.base import Address, Command, Duration, Invalid, Model, Positive, Text, one_of
-from harness.model.wire import ExecRequest, Method, Multimap, check_headers, check_url
+from harness.model.base import Duration, Invalid, Model
 
-FILLED_IN = ("scenario", "source_id", "event_id", "seq")
+if TYPE_CHECKING:
+    from harness.load.layout import Layout
+    from harness.load.scenario import Scenario
+    from harness.model.oracle import OracleConfig
+    from harness.workload.events import Events
+    from harness.workload.run import WorkloadRun
 
-
-class HttpTarget(Model, frozen=True):
-    url: Text
-    method: Method | None = None
-    headers: Multimap = {}
-    body: Any = None
-
-    def __post_init__(self) -> None:
-        check_url(self.url, "url")
-        check_headers(self.headers, "headers")
+# Marks a field whose templates each event fills in.
+PerEvent = Meta(extra={"per_event": True})
+Place = tuple[str | int, ...]
+Send = Callable[["Events"], Awaitable[None]]
 
 
-class ExecTarget(Model, frozen=True):
-    service: Text
-    command: Command
-    line: str | None = None
+class TableEntry(Model, frozen=True, kw_only=True):
+    """A struct of its options. The first field has the name under which it stands in its table."""
+
+    @property
+    def key(self) -> str:
+        return self.__struct_fields__[0]
+
+    def services(self) -> Sequence[str]:
+        """Those of the stack that it needs."""
+        return ()
+
+    def check(self, layout: "Layout", oracle: "OracleConfig | None") -> None:
+        """Raises Invalid for what cannot work in this scenario."""
 
 
-class OtlpTarget(Model, frozen=True):
-    endpoint: Text
-    protocol: Literal["http", "grpc"] = "http"
+class WorkloadStep(TableEntry, frozen=True):
+    table: ClassVar[str] = "steps"
+
+    def inner_steps(self) -> Sequence["WorkloadStep"]:
+        return ()
+
+    def test_paths(self) -> Sequence[str]:
+        """Files and folders of Tests that it runs."""
+        return ()
+
+    def imports(self) -> Sequence[str]:
+        """Slow modules that it needs, which are loaded while the stack starts."""
+        return ()
+
+    async def run(self, workload: "WorkloadRun") -> None:
+        """Raises RunError if it achieved nothing, and Unmet if that is the system's failure."""
+        raise NotImplementedError
 
 
-class Target(Model, frozen=True):
-    file: Text | None = None
-    tcp: Text | None = None
-    http: HttpTarget | None = None
-    exec: ExecTarget | None = None
-    otlp: OtlpTarget | None = None
-    service: Text | None = None
-    line: str | None = None
+class EmitTarget(TableEntry, frozen=True):
+    table: ClassVar[str] = "targets"
+    largest_batch: ClassVar[int] = 1000
+    imports: ClassVar[tuple[str, ...]] = ()
 
-    def __post_init__(self) -> None:
-        kind = one_of(self, "file", "tcp", "http", "exec", "otlp")
-        if self.service and kind != "file":
-            raise Invalid("'service' here goes with 'file'", "service")
-        if self.line is not None and kind in ("http", "otlp"):
-            raise Invalid("'line' goes with file, tcp or exec", "line")
-        if self.tcp and "{{" not in self.tcp:
-            Address.parse(self.tcp, "tcp")
+    def route(self) -> tuple[str, ...]:
+        """Equal for targets whose events take one way through the system. Its first part says where that begins."""
+        return (str(getattr(self, self.key)),)
 
+    def line_template(self) -> str | None:
+        """Where a line stands in for the event as JSON."""
+        return None
 
-class Emit(Model, frozen=True):
-    to: Target
-    count: Positive = 1
-    source_id: Text = "app"
-    rate: Annotated[float, Meta(gt=0)] | None = None
-    fields: dict[str, Any] = {}
-    expect: bool | dict[str, Any] = True
+    def arrives_as(self, scenario: "Scenario") -> dict[str, str]:
+        """Fields that a sink gives back under another name."""
+        return {}
 
-    def __post_init__(self) -> None:
-        if taken := [name for name in FILLED_IN if name in self.fields]:
-            raise Invalid(f"the harness fills in '{taken[0]}'; remove it, or use another name", "fields", taken[0])
+    def open(self, workload: "WorkloadRun", notes: list[str]) -> AbstractAsyncContextManager[Send]:
+        raise NotImplementedError
 
 
-class LogWait(Model, frozen=True):
-    pattern: Text
-    service: Text | None = None
-    file: Text | None = None
-
-    def __post_init__(self) -> None:
-        one_of(self, "service", "file")
-
-
-class Wait(Model, frozen=True):
-    rows: Positive | None = None
-    log: LogWait | None = None
-    http: Text | None = None
-    timeout: Duration | None = None
-
-    def __post_init__(self) -> None:
-        one_of(self, "rows", "log", "http")
-        if self.http:
-            check_url(self.http, "http")
-
-
-class Rotate(Model, frozen=True):
-    file: Text
-    service: Text | None = None
-    mode: Literal["rename", "copytruncate"] = "rename"
-
-
-class FaultStep(Model, frozen=True, rename={"lasting": "for"}):
-    kill: Text | None = None
-    restart: Text | None = None
-    pause: Text | None = None
-    disconnect: Text | None = None
-    outage: Text | None = None
+class FaultAction(TableEntry, frozen=True, kw_only=True, rename={"lasting": "for"}):
+    table: ClassVar[str] = "faults"
     after: Duration = 0.0
     lasting: Duration | None = None
 
-    def __post_init__(self) -> None:
-        if self.kind in ("pause", "disconnect", "outage") and not self.lasting:
-            raise Invalid(f"say with 'for' how long the {self.kind} lasts", self.kind)
-
-    @property
-    def kind(self) -> str:
-        return str(one_of(self, "kill", "restart", "pause", "disconnect", "outage"))
-
     @property
     def target(self) -> str:
-        return str(getattr(self, self.kind))
-
-
-class WorkloadStep(Model, frozen=True):
-    emit: Emit | None = None
-    exec: ExecRequest | None = None
-    test: Text | Annotated[tuple[Text, ...], Meta(min_length=1)] | None = None
-    wait: Wait | None = None
-    rotate: Text | Rotate | None = None
-    fault: FaultStep | None = None
-    parallel: "Annotated[tuple[WorkloadStep, ...], Meta(min_length=1)] | None" = None
-    # For the short form, `rotate: PATH`.
-    mode: Literal["rename", "copytruncate"] | None = None
-    service: Text | None = None
-
-    def __post_init__(self) -> None:
-        if self.kind != "rotate" or isinstance(self.rotate, Rotate):
-            for field in ("mode", "service"):
-                if getattr(self, field):
-                    raise Invalid(f"'{field}' here goes with 'rotate: PATH'", field)
+        return str(getattr(self, self.key))
 
     @property
-    def kind(self) -> str:
-        return str(one_of(self, "emit", "exec", "test", "wait", "rotate", "fault", "parallel"))
+    def heals(self) -> bool:
+        return True
 
-    @property
-    def rotation(self) -> Rotate | None:
-        if isinstance(self.rotate, str):
-            return Rotate(self.rotate, self.service, self.mode or "rename")
-        return self.rotate
+    def require_length(self) -> None:
+        if not self.lasting:
+            raise Invalid(f"say with 'for' how long the {self.key} lasts", self.key)
 
-    @property
-    def test_paths(self) -> tuple[str, ...]:
-        return (self.test,) if isinstance(self.test, str) else self.test or ()
+    def applied(self, workload: "WorkloadRun") -> AbstractAsyncContextManager[None]:
+        """The fault holds inside the block, which never ends in an error. Raises RunError if it hits nothing."""
+        raise NotImplementedError
 
 
 class Workload(Model, frozen=True):
@@ -152,14 +103,17 @@ class Workload(Model, frozen=True):
 
     steps: Annotated[tuple[WorkloadStep, ...], Meta(min_length=1)]
 
-    def walk(self) -> Iterator[tuple[tuple[str | int, ...], WorkloadStep]]:
+    def walk(self) -> Iterator[tuple[Place, WorkloadStep]]:
         """Every step, nested ones too, with its path in the file."""
         return _walk(("steps",), self.steps)
 
 
-def _walk(
-    path: tuple[str | int, ...], steps: tuple[WorkloadStep, ...]
-) -> Iterator[tuple[tuple[str | int, ...], WorkloadStep]]:
+def _walk(path: Place, steps: Sequence[WorkloadStep]) -> Iterator[tuple[Place, WorkloadStep]]:
     for index, step in enumerate(steps):
         yield (*path, index), step
-        yield from _walk((*path, index, "parallel"), step.parallel or ())
+        yield from _walk((*path, index, step.key), step.inner_steps())
+
+
+def check_in_results(file: Any, service: str | None) -> None:
+    if file and not service and (file.startswith("/") or ".." in file.split("/")):
+        raise Invalid(f"'{file}' must be a path inside the results directory; or name a service")

@@ -42,7 +42,7 @@ def judgement(
     events: dict[str, Sequence[int]] = {"missing": missing}
     if emitted is not None:
         events = {"lost": [p for p in missing if emitted[p]], "never_emitted": [p for p in missing if not emitted[p]]}
-    events |= {"duplicate": comparison.duplicates, "altered": comparison.altered, "reordered": _reordered(comparison)}
+    events |= {"duplicate": comparison.duplicates, "altered": comparison.altered, "reordered": reordered(comparison)}
     counts = {"expected": total} | {kind: comparison.counts[kind] for kind in ("actual", "ignored", *KINDS)}
     counts |= {kind: len(positions) for kind, positions in events.items()} | {"missing": len(missing)}
     broken = [kind for kind in KINDS if counts[kind] > comparison.rules.tolerance(kind, total)]
@@ -71,7 +71,7 @@ def _by_source(expectation: Expectation, positions: Sequence[int]) -> dict[int, 
     return groups
 
 
-def _reordered(comparison: Comparison) -> list[int]:
+def reordered(comparison: Comparison) -> list[int]:
     expectation, deliveries = comparison.expectation, comparison.first_deliveries
     streams = _by_source(expectation, deliveries).values() if comparison.rules.source_key else [deliveries]
     return [position for stream in streams for position in out_of_order(stream, expectation.ranks)]

@@ -37,6 +37,10 @@ class Rules:
     def content(self) -> tuple[str, ...]:
         return tuple(key for key in self.compare if key not in self.identity)
 
+    @property
+    def is_ordered(self) -> bool:
+        return "reordered" not in _TOLERATED[self.policy]
+
     def tolerance(self, kind: str, expected: int) -> int:
         """How many findings of a kind the policy lets pass."""
         if kind not in _TOLERATED[self.policy]:

@@ -8,14 +8,16 @@ from harness.model.errors import RunError
 from harness.model.resources import Service, TestPlan
 from harness.model.result import Deviation
 from harness.model.settings import Settings
+from harness.protocols.calls import Observed
 from harness.protocols.fixtures import FixtureTable
-from harness.protocols.journal import Journal, Observed
+from harness.protocols.journal import Journal
 from harness.protocols.tls import Authority
 from harness.system.addresses import Addresses
 from harness.system.listener import Listener
 from harness.system.output import Output
 
 Check = Callable[[Any], Iterator[Deviation]]
+Execute = Callable[[str, Sequence[str]], Awaitable[Output]]
 
 
 class Undelivered(RunError):
@@ -27,7 +29,7 @@ class Unreachable(Undelivered):
 
 
 @dataclass
-class Surroundings:
+class ProtocolContext:
     """`execute` runs a command in a service; without a stack there is none."""
 
     plan: TestPlan
@@ -35,7 +37,7 @@ class Surroundings:
     journal: Journal
     addresses: Addresses
     authority: Authority | None = None
-    execute: Callable[[str, Sequence[str]], Awaitable[Output]] | None = None
+    execute: Execute | None = None
     fixture_tables: list[FixtureTable] = field(default_factory=list)
 
 
@@ -44,7 +46,7 @@ class Driver:
 
     shapes: ClassVar[dict[str, type]] = {}
 
-    def __init__(self, surroundings: Surroundings) -> None:
+    def __init__(self, surroundings: ProtocolContext) -> None:
         self.surroundings = surroundings
 
     def check(self) -> None:

@@ -1,14 +1,17 @@
 """Choosing the fixture that answers a call, whatever the protocol."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
+from harness.model.base import Invalid
 from harness.model.resources import Fixture, Service
 from harness.model.result import Deviation
-from harness.protocols.journal import Call, Journal
+from harness.protocols.calls import Call
+from harness.protocols.journal import Journal
+from harness.templates.filling import filled
+from harness.templates.language import new_uuid, now
 
 _WHAT_IS_CALLED = ("method", "path", "service")
 
@@ -35,8 +38,6 @@ class FixtureTable:
         self._service = service
         self._conditions = conditions
         self._journal = journal
-        self._used: set[int] = set()
-        self._answered: Counter[tuple[str | None, int]] = Counter()
         self._unkeyed: list[int] = []
         self._by_key: dict[Hashable, list[int]] = {}
         for index, condition in enumerate(conditions):
@@ -51,11 +52,12 @@ class FixtureTable:
         for index in self._by_key.get(key, self._unkeyed):
             condition = self._conditions[index]
             if condition.key_only or next(condition.differences(call.request), None) is None:
+                log, name = self._journal.log, self._service.id
                 if times := self._service.fixtures[index].times:
-                    if self._answered[call.test, index] >= times:
+                    if log.answers[name, index, call.tests] >= times:
                         continue
-                    self._answered[call.test, index] += 1
-                self._used.add(index)
+                    log.answers[name, index, call.tests] += 1
+                log.used_fixtures.add((name, index))
                 return index
         self.missed(call, self._nearest(call))
         return None
@@ -79,7 +81,17 @@ class FixtureTable:
         return f"fixture {index + 1} ({self._conditions[index].label})"
 
     def unused(self) -> list[str]:
-        return [f"{self._service.id}: {self._name(i)}" for i in range(len(self._conditions)) if i not in self._used]
+        name, used = self._service.id, self._journal.log.used_fixtures
+        return [f"{name}: {self._name(i)}" for i in range(len(self._conditions)) if (name, i) not in used]
+
+    def answer(self, call: Call, index: int, request: Callable[[], dict[str, Any]]) -> Any:
+        """A fixture's `then`, filled in for this call. Where it cannot be, the call is marked as a miss."""
+        try:
+            values = {"request": request(), "now": now(), "uuid": new_uuid}
+            return filled(self._service.fixtures[index].then, values).part
+        except Invalid as fault:
+            self.missed(call, Deviation("then", None, None, f"{self._name(index)} cannot answer it: {fault}"))
+            return None
 
 
 async def hold_back(fixture: Fixture, call: Call) -> None:

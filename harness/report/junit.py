@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harness.model.result import Result, TestExecution, worst
 from harness.report.blocks import test_blocks
 from harness.report.markup import Markup, tag
-from harness.report.text import account, set_all
+from harness.report.text import account, render_blocks
 
 _ELEMENTS = {"failed": "failure", "error": "error"}
 
@@ -18,7 +18,7 @@ def _case(
 
 def _test_case(test: TestExecution, suite: str) -> list[str | None]:
     element = _ELEMENTS.get(worst([test.status]))
-    problem = tag(element, set_all(test_blocks(test)), message=test.cause[:1000]) if element else None
+    problem = tag(element, render_blocks(test_blocks(test)), message=test.cause[:1000]) if element else None
     return _case(test.test_name, suite, test.seconds, problem, test.file, test.line)
 
 

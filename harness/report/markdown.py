@@ -46,10 +46,10 @@ def title(name: str, status: str) -> str:
 
 def sections(result: Result) -> Iterator[str]:
     yield title(result.scenario, result.status)
-    yield from set_all([Block("text", result.reason[:4000]), *explanation(result)])
+    yield from render_blocks([Block("text", result.reason[:4000]), *explanation(result)])
 
 
-def set_all(blocks: Iterable[Block]) -> Iterator[str]:
+def render_blocks(blocks: Iterable[Block]) -> Iterator[str]:
     return map(_set, blocks)
 
 

@@ -85,7 +85,7 @@ def overview(report: Report) -> Block:
 
 def _sections(report: Report) -> Iterator[str]:
     yield markdown.title(report.name, report.status)
-    yield from markdown.set_all([Block("text", report.reason), overview(report)])
+    yield from markdown.render_blocks([Block("text", report.reason), overview(report)])
     for result in report.results:
         if result.status != "passed":
             yield from markdown.sections(result)
@@ -106,7 +106,7 @@ def write_report(report: Report, directory: Path) -> None:
         tag("details", tag("summary", f"{r.scenario}: {r.status}"), page.body(r), open=None if r.passed else "")
         for r in report.results
     )
-    content = [page.banner(report.name, report.status, report.reason), page.set_all([overview(report)]), runs]
+    content = [page.banner(report.name, report.status, report.reason), page.render_blocks([overview(report)]), runs]
     (directory / PAGE).write_text(page.document(f"{report.name}: {report.status}", content), encoding="utf-8")
     (directory / SUMMARY).write_text(summary(report), encoding="utf-8")
     (directory / JUNIT).write_text(junit(report.name, report.results), encoding="utf-8")

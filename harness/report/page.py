@@ -35,7 +35,7 @@ def _set(block: Block) -> Markup:
     return tag("p", block.content)
 
 
-def set_all(given: Iterable[Block]) -> list[Markup]:
+def render_blocks(given: Iterable[Block]) -> list[Markup]:
     return list(map(_set, given))
 
 
@@ -45,27 +45,27 @@ def banner(name: str, status: str, reason: str, aside: str = "") -> Markup:
 
 
 def _test(test: TestExecution) -> Iterator[Child]:
-    yield set_all(blocks.test_heading(test))
+    yield render_blocks(blocks.test_heading(test))
     for deviation in test.deviations[:15]:
         yield tag("p", deviation.message, class_="deviation")
         yield pictures.diff(deviation)
-    yield set_all(blocks.test_evidence(test))
+    yield render_blocks(blocks.test_evidence(test))
 
 
 def body(result: Result) -> Iterator[Child]:
     when = datetime.fromtimestamp(result.started_at, UTC).strftime("%Y-%m-%d %H:%M:%S UTC") if result.started_at else ""
     aside = " \N{MIDDLE DOT} ".join(filter(None, [when, format_duration(result.seconds), result.id]))
     yield banner(result.scenario, result.status, result.reason, aside)
-    yield set_all(blocks.trouble_blocks(result))
+    yield render_blocks(blocks.trouble_blocks(result))
     if lanes := list(pictures.timeline(result)):
         yield [tag("h2", "Timeline"), lanes]
     if result.oracle:
         if result.oracle.sink.strips:
             yield [tag("h2", "Events of each source"), pictures.strips(result.oracle.sink.strips, result.faults)]
-        yield set_all(blocks.oracle_blocks(result.oracle))
+        yield render_blocks(blocks.oracle_blocks(result.oracle))
     yield map(_test, blocks.red_tests(result)[: blocks.MAX_RED_TESTS])
-    yield set_all(blocks.overview_blocks(result))
-    yield set_all(blocks.service_blocks(result, logs=True))
+    yield render_blocks(blocks.overview_blocks(result))
+    yield render_blocks(blocks.service_blocks(result, logs=True))
 
 
 def document(title: str, content: Child) -> str:

@@ -74,7 +74,7 @@ def described(content: Any) -> str:
     if isinstance(content, Entry):
         return entries_table([content])
     if isinstance(content, Result):
-        return f"{blocks.verdict_line(content)}\n\n{text.set_all(blocks.explanation(content))}"
+        return f"{blocks.verdict_line(content)}\n\n{text.render_blocks(blocks.explanation(content))}"
     if isinstance(content, TestExecution):
-        return text.set_all(blocks.test_blocks(content))
+        return text.render_blocks(blocks.test_blocks(content))
     return pretty(content).decode()

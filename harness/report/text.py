@@ -20,7 +20,7 @@ def _set(block: Block) -> str:
     return indent(block.content, "  ")
 
 
-def set_all(blocks: Iterable[Block]) -> str:
+def render_blocks(blocks: Iterable[Block]) -> str:
     return printable("\n".join(map(_set, blocks))).strip("\n")
 
 
@@ -28,7 +28,7 @@ def details(result: Result) -> str:
     """All of it for a red run, since a CI log may be all that its reader has."""
     mutated = result.oracle and result.oracle.mutations
     return (
-        set_all(explanation(result))
+        render_blocks(explanation(result))
         if mutated or not result.passed
         else printable("\n".join(f"note: {line}" for line in remarks(result)))
     )

@@ -1,1 +1,1 @@
-"""The lifecycle of a run, and the processes that carry it."""
+"""What callers use: selection, batches, and judging without a scenario."""

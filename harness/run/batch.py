@@ -2,28 +2,27 @@
 
 import os
 import signal
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.lifecycle.troubles import Interrupted, trouble_from
 from harness.load.project import Project
 from harness.load.scenario import Scenario
 from harness.model.errors import Problems, Refused
 from harness.model.progress import Progress
 from harness.model.result import Result, Trouble
 from harness.model.verdict import conclude
+from harness.owner.client import Handle, Outcome, kept_runs
+from harness.owner.reaper import reap_dead_runs
 from harness.report.files import write_reports
 from harness.run.checks import load_checked
-from harness.run.handle import Handle, kept_runs
-from harness.run.order import Outcome
 from harness.run.recording import Recorder
-from harness.run.teardown import reap_dead_runs
-from harness.run.troubles import interruption, trouble_from
 from harness.store.directory import claim, seal, withdraw
 from harness.system.paths import shown
+from harness.system.signals import taking_signals
 from harness.system.state import new_id
 
 
@@ -104,16 +103,6 @@ class Batch:
             signal.raise_signal(self.signal)
 
     @contextmanager
-    def _taking_signals(self) -> Iterator[None]:
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        before = {number: signal.signal(number, lambda number, _: self.interrupt(number)) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-
-    @contextmanager
     def _pool(self, size: int) -> Iterator[ThreadPoolExecutor]:
         with ThreadPoolExecutor(size) as pool:
             try:
@@ -133,7 +122,7 @@ class Batch:
         waiting = list(self._jobs)
         outcomes: dict[str, Outcome] = {}
         running: dict[Future[Outcome], _Job] = {}
-        with self._taking_signals(), Recorder.of(self._project) as recorder, self._pool(limit) as pool:
+        with taking_signals(self.interrupt), Recorder.of(self._project) as recorder, self._pool(limit) as pool:
             for job in () if self._options.phases else waiting:
                 recorder.scheduled(job.id, "scenario", job.scenario.id)
             while waiting or running:
@@ -155,7 +144,7 @@ class Batch:
             observe(job.label, event)
 
         if self.signal:
-            outcome = _not_run(job, interruption(self.signal, None))
+            outcome = _not_run(job, trouble_from(Interrupted(self.signal), None))
         elif red:
             outcome = _not_run(job, Trouble(f"was not run, because it follows {red[0]}, which did not pass"))
         else:

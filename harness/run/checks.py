@@ -10,14 +10,13 @@ from harness.store.masking import Masker
 
 def check_protocols(plan: TestPlan, settings: Settings) -> None:
     if any(service.kind != "http" for service in plan.services):
-        from harness.declarative.session import check_plan
+        from harness.declarative.boundaries import check_plan
 
         check_plan(plan, settings)
 
 
 def load_checked(project: Project, scenario_id: str) -> Scenario:
-    layout = load_layout(project, scenario_id)
-    with Masker.random(secret_values(project, layout)).refusals():
-        scenario = load_scenario(project, layout)
+    with Masker.random(secret_values(project, load_layout(project, scenario_id))).refusals():
+        scenario = load_scenario(project, load_layout(project, scenario_id, to_run=True))
         check_protocols(scenario.tests, project.settings)
     return scenario

@@ -15,7 +15,7 @@ from harness.system.state import RunFiles
 _NEEDS_COMPOSE_2_24 = "services: {a: {image: a, env_file: [{path: absent, required: false}]}}"
 
 
-class Check(NamedTuple):
+class Diagnosis(NamedTuple):
     name: str
     ok: bool
     detail: str
@@ -33,21 +33,21 @@ def _ask(*command: str, given: str = "") -> tuple[bool, str]:
     return done.returncode == 0, (done.stderr if done.returncode else done.stdout).strip().partition("\n")[0]
 
 
-def examine(project: Project | None) -> list[Check]:
+def examine(project: Project | None) -> list[Diagnosis]:
     families = {"compose"}
     with suppress(Refused):
         families = {layout.implementation for layout in all_layouts(project)} if project else families
     return list(_checks(families))
 
 
-def _checks(families: set[str]) -> Iterator[Check]:
+def _checks(families: set[str]) -> Iterator[Diagnosis]:
     works, said = _ask("docker", "version", "--format={{.Server.Version}}")
     fix = "sudo systemctl start docker" if shutil.which("docker") else "sudo apt-get install docker.io"
     fix = 'sudo usermod -aG docker "$USER", then log in again' if "permission denied" in said.lower() else fix
-    yield Check("Docker engine", works, said, fix, bool(families & {"compose", "kind"}))
+    yield Diagnosis("Docker engine", works, said, fix, bool(families & {"compose", "kind"}))
     works, said = _ask("docker", "compose", "-p", "probe", "-f", "-", "config", given=_NEEDS_COMPOSE_2_24)
     said = _ask("docker", "compose", "version")[1] if works else said
-    yield Check(
+    yield Diagnosis(
         "Compose 2.24 or later", works, said, "sudo apt-get install docker-compose-plugin", "compose" in families
     )
     for program, fix, needed in (
@@ -58,7 +58,7 @@ def _checks(families: set[str]) -> Iterator[Check]:
         ("kubectl", "sudo snap install kubectl --classic", "kind" in families),
     ):
         path = shutil.which(program)
-        yield Check(program, bool(path), path or "not on PATH", fix, needed)
+        yield Diagnosis(program, bool(path), path or "not on PATH", fix, needed)
     runs = RunFiles.all()
     dead, kept = sum(not run.alive for run in runs), sum(run.kept for run in runs)
-    yield Check("earlier runs", not dead, f"{kept} kept, {dead} dead", "harness clean", needed=False)
+    yield Diagnosis("earlier runs", not dead, f"{kept} kept, {dead} dead", "harness clean", needed=False)

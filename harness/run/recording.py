@@ -132,6 +132,7 @@ def _resource_entries(resources: list[Resource[Any]], secrets: Iterable[str], no
     masker = Masker.random(secrets)
     for resource in resources:
         redactor = Redactor(masker)
-        spec = redactor.everywhere(redactor.headers_in(as_data(resource.spec)))
+        spec = redactor.headers_in(as_data(resource.spec))
+        spec = redactor.masker.within(spec)
         body = masker.blanked(encode({"kind": resource.kind, "name": resource.name, "spec": spec}))
         yield Entry(hashlib.sha256(body).hexdigest()[:24], resource.kind, resource.name, "", now, body=body)

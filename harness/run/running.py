@@ -12,11 +12,13 @@ from harness.load.scenario import Scenario
 from harness.model.base import Address, argv
 from harness.model.errors import Refused, RunError
 from harness.model.result import CallRecord, Result
+from harness.model.scenario import MAIN_PHASES
+from harness.owner import messages
+from harness.owner.client import Handle
+from harness.owner.reaper import reap_dead_runs
 from harness.report.blocks import service_blocks
-from harness.report.text import account, set_all
+from harness.report.text import account, render_blocks
 from harness.run.checks import load_checked
-from harness.run.handle import Handle
-from harness.run.teardown import reap_dead_runs
 from harness.store.layout import CAPTURE, RESULT
 from harness.store.results import read_result
 from harness.system.output import Output
@@ -33,22 +35,21 @@ class RunningScenario:
     @property
     def env(self) -> dict[str, str]:
         """What its scripts would get."""
-        return dict(self._handle.ask("env"))
+        return self._handle.ask(messages.ListVariables())
 
     def address(self, name: str, port: int) -> Address:
         """Where this machine reaches a service, sink or boundary. As text it is `host:port`."""
-        return Address(*self._handle.ask("address", name.lower(), port))
+        return self._handle.ask(messages.Locate(name.lower(), port))
 
     def exec(self, service: str, command: str | Sequence[str]) -> Output:
         """Returns `exit_code`, `stdout` and `stderr`. Text runs in a shell."""
-        return Output(
-            *self._handle.ask("execute", service, argv(command if isinstance(command, str) else tuple(command)))
-        )
+        words = argv(command if isinstance(command, str) else tuple(command))
+        return self._handle.ask(messages.Execute(service, words))
 
     def calls(self, service_id: str | None = None, *, at_least: int = 0) -> list[CallRecord]:
         """Under the waiting rule: until there are `at_least` so many, and then for quiet."""
         return self._settled(
-            lambda: [c for c in self._handle.ask("calls") if service_id in (None, c.service_id)], at_least
+            lambda: [c for c in self._handle.ask(messages.ListCalls()) if service_id in (None, c.service_id)], at_least
         )
 
     def rows(self, *, at_least: int = 0) -> list[Row]:
@@ -76,20 +77,19 @@ class RunningScenario:
             found[:] = read()
             return len(found) >= at_least, len(found)
 
-        asyncio.run(settle(look, self._rule))
+        asyncio.run(settle(look, self._rule.window(), self._rule.deadline))
         return found
 
     def last_words(self) -> str:
         """Once it is down: the end of each service's log, and where the rest is."""
         services = service_blocks(read_result(self.results_dir / RESULT), logs=True)
-        return f"{set_all(services)}\nEvidence: {self.results_dir}".strip()
+        return f"{render_blocks(services)}\nEvidence: {self.results_dir}".strip()
 
     def run_phases(self, *phases: str) -> Result:
         """`run_workload`, `verify` or both. The result is that of the run so far."""
         if phases not in (("run_workload",), ("verify",), ("run_workload", "verify")):
             raise Refused.because("give run_workload, verify, or both in that order")
-        result: Result = self._handle.ask("advance", phases)
-        return result
+        return self._handle.ask(messages.Advance(tuple(name for name in MAIN_PHASES if name in phases)))
 
 
 @contextmanager
@@ -103,10 +103,10 @@ def start_scenario(
     directory = Path(results_dir) if results_dir else project.results / scenario_id
     handle = Handle.start(project, scenario, directory, new_id(), 1)
     try:
-        failed = handle.ask("advance", ["up"]).troubles
+        failed = any(phase.status != "passed" for phase in handle.ask(messages.Advance(("up",))).phases)
         if not failed:
             yield RunningScenario(handle, scenario)
-            handle.ask("check")
+            handle.ask(messages.CheckHealth())
     finally:
         outcome = handle.drive(["down"], lambda _: None, keep=False)
     if failed or outcome.has_verdict:

@@ -1,83 +1,64 @@
 """Declarative tests and boundaries without a scenario."""
 
 import asyncio
-import os
 import signal
-import threading
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import uvloop
 from msgspec.structs import replace
 
-from harness.declarative.session import TestSession
+from harness.declarative.records import Records
+from harness.lifecycle.rig import Rig
+from harness.lifecycle.round import Round
+from harness.lifecycle.troubles import Interrupted, trouble_from
 from harness.load.project import Project, settings_of
 from harness.load.resources import plan_from_paths
-from harness.model.base import Address
+from harness.load.variables import Variables
 from harness.model.errors import Refused, RunError
-from harness.model.progress import Observer, Progress
 from harness.model.result import Result
 from harness.model.scenario import Settle
 from harness.model.verdict import conclude
-from harness.report.files import make_room, write_reports
+from harness.protocols.calls import CallLog
+from harness.report.files import make_room, make_untracked, write_reports
 from harness.run.recording import Recorder
-from harness.run.troubles import interruption, trouble_from
-from harness.run.workspace import CA_FILE
+from harness.store.layout import CA_FILE, CALLS
 from harness.store.masking import Masker
-from harness.system.addresses import Addresses
+from harness.system.signals import taking_signals
 from harness.system.state import new_id
-from harness.system.warmup import import_meanwhile
+from harness.system.warmup import importing_meanwhile
 
 StrPath = str | Path
 DEFAULT_RESULTS = Path("harness-results")
 
 
-class Standalone:
-    def __init__(
-        self, paths: Sequence[StrPath], environment: StrPath | None, results: Path | None, secrets: Sequence[str]
-    ) -> None:
+class _Inputs:
+    def __init__(self, paths: Sequence[StrPath], environment: StrPath | None, secrets: Sequence[str]) -> None:
         self.project = Project.nearest()
         self.settings = settings_of(self.project)
-        self.addresses = Addresses()
-        self.results = results
-        variables = {**os.environ, **self.settings.env}
-        if unset := [name for name in secrets if not variables.get(name)]:
+        self.variables = self.project.variables(to_run=True) if self.project else Variables.of_caller()
+        known = self.variables.values
+        if unset := [name for name in secrets if not known.get(name)]:
             raise Refused.because(f"the secret {unset[0]} is not set; export it")
-        values = [variables.get(name, "") for name in (*secrets, *self.settings.github.secrets)]
-        self.masker = Masker.random(values)
+        self.masker = Masker.random(known.get(name, "") for name in (*secrets, *self.settings.github.secrets))
         with self.masker.refusals():
-            self.plan = plan_from_paths(list(map(Path, paths)), Path(environment) if environment else None, variables)
-
-    def session(self, rule: Settle, observe: Observer, jobs: int) -> TestSession:
-        return TestSession(self.plan, self.settings, rule, self.addresses, observe, jobs=jobs)
+            self.plan = plan_from_paths(
+                list(map(Path, paths)), Path(environment) if environment else None, self.variables
+            )
 
     @asynccontextmanager
-    async def serving(self, session: TestSession) -> AsyncIterator[dict[str, Address]]:
-        """A name means nothing outside a stack, so such a boundary listens on loopback."""
-        listeners, bound = [], {}
+    async def started(self, rig: Rig, results: Path | None) -> AsyncIterator[None]:
         try:
-            if any(service.tls for service in self.plan.services):
-                (directory := self.results or DEFAULT_RESULTS).mkdir(parents=True, exist_ok=True)
-                session.create_authority(directory / CA_FILE)
-            for service, listener in await session.boundaries():
-                address = service.offered_at
-                listeners.append(listener)
-                bound[service.id] = address if address.is_literal else Address("127.0.0.1", address.port)
-                await listener.start([bound[service.id]])
-                self.addresses.offered[address] = bound[service.id]
-            yield bound
+            if rig.boundaries.needs_authority:
+                make_untracked(results or DEFAULT_RESULTS)
+            await rig.start((results or DEFAULT_RESULTS) / CA_FILE)
+            yield
         finally:
-            for listener in listeners:
-                await listener.stop()
-            await session.close()
-
-
-def _on_signals(handle: Callable[[int], None]) -> None:
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, handle, number)
+            await rig.close()
 
 
 def run_tests(
@@ -86,81 +67,102 @@ def run_tests(
     *,
     jobs: int = 1,
     results_dir: StrPath | None = None,
-    quiet: float = Settle().quiet,
+    quiet: float | None = None,
     deadline: float = Settle().deadline,
     secrets: Sequence[str] = (),
 ) -> Result:
     """Runs Test and TestSuite files, or folders of them. `secrets` names variables whose values are masked."""
+    result = run_and_record(paths, environment, jobs, results_dir, quiet, deadline, secrets)
+    # The caller is a program of its own, and it too was told to stop.
+    for number in filter(None, (trouble.signal for trouble in result.troubles)):
+        signal.raise_signal(number)
+    return result
+
+
+def run_and_record(
+    paths: Sequence[StrPath],
+    environment: StrPath | None,
+    jobs: int,
+    results_dir: StrPath | None,
+    quiet: float | None,
+    deadline: float,
+    secrets: Sequence[str],
+) -> Result:
     directory = Path(results_dir) if results_dir else None
-    if quiet >= deadline:
+    if quiet is not None and quiet >= deadline:
         raise Refused.because("quiet must be shorter than the deadline, or the wait could never end")
-    import_meanwhile("aiohttp")
     if directory:
         make_room(directory)
-    alone = Standalone(paths, environment, directory, secrets)
-    if not alone.plan.tests:
+    with importing_meanwhile("aiohttp"):
+        inputs = _Inputs(paths, environment, secrets)
+    if not inputs.plan.tests:
         raise Refused.because(f"there is no Test in {', '.join(map(str, paths))}, so nothing would be checked")
-    name = alone.plan.suites[0][0].name if len(alone.plan.suites) == 1 else "tests"
+    name = inputs.plan.suites[0][0].name if len(inputs.plan.suites) == 1 else "tests"
     result = Result(scenario=name, id=new_id(), started_at=time.time())
-    with Recorder.of(alone.project) as recorder:
+    with Recorder.of(inputs.project) as recorder:
+        rig = Rig(inputs.plan, inputs.settings)
+        only = Round(rig, partial(recorder.progress, result.id), jobs)
+        only.use_tests(inputs.plan, Settle(quiet, deadline), inputs.variables.values)
 
-        def observe(event: Progress) -> None:
-            recorder.progress(result.id, event)
+        async def work() -> None:
+            async with inputs.started(rig, directory):
+                await only.run_workload()
+                await only.verify(only_tests_act=True)
 
-        session = alone.session(Settle(quiet, deadline), observe, jobs)
         recorder.running(result.id, "run", name)
         try:
-            result = uvloop.run(_run(alone, session, result))
+            _run_until_signal(work)
         except Refused:
             recorder.withdraw(result.id)
             raise
-        recorder.finished(result.id, "run", result, alone.plan, alone.masker.secrets)
+        except (RunError, OSError, Interrupted) as error:
+            result = replace(result, troubles=[trouble_from(error, None)])
+        findings = only.judge(inputs.masker)
+        masker = only.store_calls(directory, findings.masker) if directory else findings.masker
+        result = replace(findings.added_to(result), seconds=round(time.time() - result.started_at, 3))
+        result = conclude(masker.within(result))
+        recorder.finished(result.id, "run", result, inputs.plan, inputs.masker.secrets)
         if directory:
+            masker.scrub(directory / CALLS)
             write_reports(result, directory)
     return result
 
 
-async def _run(alone: Standalone, session: TestSession, result: Result) -> Result:
+def _run_until_signal(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Raises Interrupted. The caller's own handlers are back afterwards."""
     signals: list[int] = []
 
-    async def work() -> None:
-        async with alone.serving(session):
-            await session.run()
-            await session.settle()
+    async def main() -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.create_task(work())
 
-    def stop(number: int) -> None:
-        signals.append(number)
-        task.cancel()
+        def stop(number: int) -> None:
+            signals.append(number)
+            loop.call_soon_threadsafe(task.cancel)
 
-    task = asyncio.create_task(work())
-    _on_signals(stop)
-    troubles = []
-    try:
-        await task
-    except asyncio.CancelledError:
-        troubles = [interruption(signals[0] if signals else signal.SIGINT, None)]
-    except (RunError, OSError) as error:
-        troubles = [trouble_from(error, None)]
-    result = session.judged(replace(result, troubles=alone.masker.within(troubles)), alone.masker)
-    return conclude(replace(result, seconds=round(time.time() - result.started_at, 3)))
+        with taking_signals(stop), suppress(asyncio.CancelledError):
+            await task
+
+    uvloop.run(main())
+    if signals:
+        raise Interrupted(signals[0])
 
 
 def serve(environment: StrPath, say: Callable[[str], None], results: Path | None, secrets: Sequence[str] = ()) -> None:
     """Until a signal. Nothing is judged, so calls are not kept."""
-    alone = Standalone([], environment, results, secrets)
+    inputs = _Inputs([], environment, secrets)
+    rig = Rig(inputs.plan, inputs.settings)
+    journal = rig.boundaries.journal
+    journal.on_miss = lambda call: say(f"miss: {Records(inputs.masker).miss_text(call)}")
 
-    async def main() -> None:
-        session, stopped = alone.session(Settle(), lambda _: None, 1), asyncio.Event()
-        session.journal.on_miss = lambda call: say(f"miss: {session.miss_text(call, alone.masker)}")
-        _on_signals(lambda _: stopped.set())
-        async with alone.serving(session) as bound:
-            for service in alone.plan.services:
+    async def work() -> None:
+        async with inputs.started(rig, results):
+            for service in inputs.plan.services:
                 trust = f", TLS from {(results or DEFAULT_RESULTS) / CA_FILE}" if service.tls else ""
-                say(f"{service.id}: {service.mode} {service.kind} at {bound[service.id]}{trust}")
+                say(f"{service.id}: {service.mode} {service.kind} at {rig.local_address(service.offered_at)}{trust}")
             say("ready")
-            while not stopped.is_set():
+            while True:
                 await asyncio.sleep(0.1)
-                if session.journal.total > 100_000 or session.journal.body_bytes > 64 << 20:
-                    session.journal.forget()
+                journal.log = CallLog(journal.log.answers)
 
-    uvloop.run(main())
+    with suppress(Interrupted):
+        _run_until_signal(work)

@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
 from docker.errors import NotFound
 
-from harness.model.errors import RunError
+from harness.model.errors import Death, RunError
 from harness.stack.containers import Container, describe_end, list_containers
 from harness.stack.engine import ENGINE_ERRORS, PROJECT_LABEL, Engine
 
@@ -21,6 +22,8 @@ class DeathWatch:
         self.on_change: Callable[[str], None] = lambda _: None
         self.may_exit = may_exit
         self.left_down: set[str] = set()
+        # By container: when it last ended, and with which code.
+        self.exits: dict[str, tuple[float, int]] = {}
         self._engine = engine
         self._project = project
         self._expected: list[str] = []
@@ -52,6 +55,8 @@ class DeathWatch:
 
     def _death_in(self, event: dict[str, Any], container: Container) -> RunError | None:
         action, code = event["Action"], event["Actor"]["Attributes"].get("exitCode", "0")
+        if action == "die":
+            self.exits[container.id] = time.time(), int(code)
         if action == "die" and container.id in self._expected:
             self._expected.remove(container.id)
             return None
@@ -62,7 +67,7 @@ class DeathWatch:
         what = {"oom": "ran out of memory", "restart": "restarted"}.get(action)
         if what is None and code != "0":
             what = f"died with exit code {code}"
-        return RunError(*describe_end(self._engine.api, container, what)) if what else None
+        return Death(*describe_end(self._engine.api, container, what)) if what else None
 
     def _death_by_state(self, container: Container, *, only_restarts: bool = False) -> RunError | None:
         try:
@@ -78,7 +83,7 @@ class DeathWatch:
             what = "restarted"
         else:
             return None
-        return RunError(*describe_end(self._engine.api, container, what))
+        return Death(*describe_end(self._engine.api, container, what))
 
     async def check(self) -> None:
         """By the engine's state, since an event may still be on its way."""

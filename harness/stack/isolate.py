@@ -16,7 +16,7 @@ def literal(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Reliance:
+class FixedNames:
     """The text of a scenario's own files, which may depend on a name or a port that the Compose file fixes."""
 
     scripts: str
@@ -38,7 +38,7 @@ class Isolation:
     model: Model
     project: str
     labels: dict[str, str]
-    reliance: Reliance
+    fixed_names: FixedNames
     private: list[Path]
     turns: list[str] = field(default_factory=list)
     networks: dict[str, Model] = field(default_factory=dict)
@@ -56,14 +56,14 @@ class Isolation:
 
     def _own_name(self, kind: str, key: str, name: str) -> str:
         usual = f"{self.project}_{key}"
-        if name == usual or not self.reliance.on_name(name):
+        if name == usual or not self.fixed_names.on_name(name):
             return usual
         self.turns.append(f"the {kind} name {name}")
         return name
 
     def _container_name(self, service: Model, services: str) -> None:
         name = service.get("container_name")
-        if name and (self.reliance.on_name(name) or f'"container:{name}' in services):
+        if name and (self.fixed_names.on_name(name) or f'"container:{name}' in services):
             self.turns.append(f"the container name {name}")
         elif name:
             del service["container_name"]
@@ -76,7 +76,7 @@ class Isolation:
             self.turns.append("the host's network")
         for port in service.get("ports") or ():
             published = str(port.get("published") or "0")
-            if published != "0" and (via_host or self.reliance.may_need_port(published)):
+            if published != "0" and (via_host or self.fixed_names.may_need_port(published)):
                 self.turns.append(f"host port {published}")
             else:
                 port.pop("published", None)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from harness.model.errors import RunError
+from harness.model.errors import Death, RunError
 from harness.stack.containers import Container, describe_end, execute
 from harness.stack.engine import Engine, EngineRefusal
 from harness.stack.isolate import Model
@@ -79,7 +79,7 @@ class Readiness:
         return await self._engine.ask(self._engine.api.inspect_container, container.id)
 
     async def _ended(self, container: Container, what: str) -> RunError:
-        return RunError(*await self._engine.ask(describe_end, self._engine.api, container, what))
+        return Death(*await self._engine.ask(describe_end, self._engine.api, container, what))
 
     async def _require_health(self, container: Container) -> None:
         found = await self._inspect(container)
@@ -111,7 +111,7 @@ class Readiness:
                 if not _check_command(found) or health == "healthy":
                     break
                 if health == "unhealthy":
-                    raise await self._ended(container, "is unhealthy")
+                    raise await self._ended(container, "restarted" if found["State"]["Restarting"] else "is unhealthy")
                 self.pending.setdefault(container.name, "is not healthy yet")
                 if probe and probe.done():
                     if probe.result():

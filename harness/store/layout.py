@@ -15,7 +15,11 @@ CAPTURE = "captured.ndjson"
 # What came after the wait had ended, and a capture that a verify.sh named in place of the usual one.
 LATE = "captured.late.ndjson"
 JUDGED = "judged.ndjson"
+CA_FILE = "ca.pem"
+CALLS = "calls.ndjson"
 LOGS = "logs"
+# A folder for each earlier workload of a kept run.
+ROUNDS = "rounds"
 MARKER = "harness-results.json"
 # The inputs that `harness oracle` copied in, and may therefore replace.
 COPIES = "copied-inputs.txt"

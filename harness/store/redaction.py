@@ -16,7 +16,7 @@ _SHORTEST_CREDENTIAL = 6
 
 
 def as_data(part: Any) -> Any:
-    return msgspec.to_builtins(part, builtin_types=[Decimal])
+    return msgspec.to_builtins(part, builtin_types=[Decimal], enc_hook=str)
 
 
 class Redactor:
@@ -24,7 +24,13 @@ class Redactor:
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
-        self.learned: set[str] = set()
+        self._learned: set[str] = set()
+
+    @property
+    def masker(self) -> Masker:
+        """With all that has been learned."""
+        self._masker, self._learned = self._masker.including(self._learned), set()
+        return self._masker
 
     def headers_in(self, data: Any) -> Any:
         if isinstance(data, list | tuple):
@@ -50,7 +56,7 @@ class Redactor:
             return [self.masked(item) for item in value]
         if not isinstance(value, str):
             return value
-        self.learned.update(part for part in _secret_parts(value) if len(part) >= _SHORTEST_CREDENTIAL)
+        self._learned.update(part for part in _secret_parts(value) if len(part) >= _SHORTEST_CREDENTIAL)
         return self._masker.mask(value)
 
     def deviation(self, found: Deviation) -> Deviation:
@@ -61,9 +67,6 @@ class Redactor:
         if found.field.rpartition(".")[2].lower() not in _CREDENTIALS:
             return replace(found, message=message)
         return Deviation(found.field, self.masked(found.expected), self.masked(found.actual), message)
-
-    def everywhere(self, value: Any) -> Any:
-        return self._masker.including(self.learned).within(value)
 
 
 def _secret_parts(header: str) -> Iterator[str]:

@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import time
+from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,9 +22,12 @@ _GRACE_SECONDS = 1.0
 
 
 class Processes:
-    """Each child leads its own session and carries the run's mark, so that even a daemon can be found."""
+    """Each child leads its own session and carries the run's mark, so that even a daemon can be found.
 
-    def __init__(self, run_id: str, env: dict[str, str], directory: Path) -> None:
+    `env` has the run's own variables, and behind them those of the present round.
+    """
+
+    def __init__(self, run_id: str, env: ChainMap[str, str], directory: Path) -> None:
         self.env = env
         self.directory = directory
         self.phase = ""
@@ -31,9 +35,14 @@ class Processes:
         self._children: list[tuple[str, asyncio.subprocess.Process]] = []
 
     async def start(
-        self, command: Sequence[str], stdout: int | IO[Any], stderr: int | IO[Any], stdin: int = subprocess.DEVNULL
+        self,
+        command: Sequence[str],
+        stdout: int | IO[Any],
+        stderr: int | IO[Any],
+        stdin: int = subprocess.DEVNULL,
+        env: Mapping[str, str] | None = None,
     ) -> asyncio.subprocess.Process:
-        env = self.env | {RUN_MARK: self._run_id, PHASE_MARK: self.phase}
+        env = {**(env or self.env), RUN_MARK: self._run_id, PHASE_MARK: self.phase}
         try:
             child = await asyncio.create_subprocess_exec(
                 *command, stdin=stdin, stdout=stdout, stderr=stderr, cwd=self.directory, env=env, start_new_session=True
@@ -45,8 +54,8 @@ class Processes:
         self._children.append((self.phase, child))
         return child
 
-    async def output(self, *command: str) -> Output:
-        child = await self.start(command, subprocess.PIPE, subprocess.PIPE)
+    async def output(self, *command: str, env: Mapping[str, str] | None = None) -> Output:
+        child = await self.start(command, subprocess.PIPE, subprocess.PIPE, env=env)
         stdout, stderr = await child.communicate()
         return Output.of(await child.wait(), stdout, stderr)
 

@@ -1,6 +1,7 @@
 """Each run's private directory: its socket, its resolved Compose model, and what to remove if it dies."""
 
 import os
+import shutil
 import stat
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from harness.matching.json import encode
 from harness.model.errors import Refused
+from harness.model.result import Result
 from harness.system.locks import is_locked, try_lock
 
 # In the environment of each process that a run starts.
@@ -40,7 +43,7 @@ class Record(msgspec.Struct, frozen=True):
     started_at: float
     secret_values: tuple[str, ...]
     mask_key: str
-    driver: str = ""
+    caller: str = ""
     project: str | None = None
     engine_variables: dict[str, str] = {}
     merged_directory: str | None = None
@@ -77,6 +80,10 @@ class RunFiles:
         return self.path / "control"
 
     @property
+    def verdict(self) -> Path:
+        return self.path / "result.json"
+
+    @property
     def alive(self) -> bool:
         return is_locked(self.path / "alive")
 
@@ -93,6 +100,14 @@ class RunFiles:
 
     def save(self, record: Record) -> None:
         write_whole(self.path / "record.json", msgspec.json.encode(record))
+
+    def save_verdict(self, result: Result) -> None:
+        """So that it outlives a death during teardown."""
+        write_whole(self.verdict, encode(result))
+
+    def forget(self) -> None:
+        (self.path / "record.json").unlink(missing_ok=True)
+        shutil.rmtree(self.path, ignore_errors=True)
 
     def amend(self, **changes: Any) -> None:
         if record := self.record():

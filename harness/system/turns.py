@@ -34,7 +34,7 @@ async def _take(thing: str, run_id: str, waiting: Waiting) -> int:
                 if (
                     (record := holder.record())
                     and (own := RunFiles.of(run_id).record())
-                    and record.driver == own.driver
+                    and record.caller == own.caller
                 ):
                     raise RunError(
                         f"{record.scenario}, which this same caller has running, holds {thing}; end it first"

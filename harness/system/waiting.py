@@ -5,18 +5,20 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Literal, TypeVar
 
-from harness.model.scenario import Settle
-
 T = TypeVar("T")
 POLL_SECONDS = 0.01
-Outcome = Literal["settled", "incomplete", "restless"]
+# How long evidence must have been silent before a run that can no longer pass is ended.
+SILENCE_SECONDS = 5.0
+Waited = Literal["settled", "incomplete", "hopeless", "restless"]
 # Looks at the evidence. Says whether it is complete, and gives a number that changes with each new piece.
 Look = Callable[[], Awaitable[tuple[bool, int]]]
 
 
-async def settle(look: Look, rule: Settle) -> Outcome:
-    deadline = time.monotonic() + rule.deadline
-    activity, quiet_from = None, 0.0
+async def settle(
+    look: Look, window: float, seconds: float, cannot_pass: Callable[[], Awaitable[bool]] | None = None
+) -> Waited:
+    deadline = time.monotonic() + seconds
+    activity, quiet_from, ask_at = None, 0.0, 0.0
     while True:
         # Judged by when the look began, so that a slow one cannot pass for quiet or use up the deadline.
         began = time.monotonic()
@@ -24,10 +26,15 @@ async def settle(look: Look, rule: Settle) -> Outcome:
         changed, activity = latest != activity, latest
         if changed:
             quiet_from = time.monotonic()
-        if complete and (not rule.quiet or began - quiet_from >= rule.quiet):
+            ask_at = quiet_from + SILENCE_SECONDS
+        if complete and (not window or began - quiet_from >= window):
             return "settled"
         if began >= deadline and (changed or not complete):
             return "restless" if complete else "incomplete"
+        if cannot_pass and not complete and began >= ask_at:
+            if await cannot_pass():
+                return "hopeless"
+            ask_at += SILENCE_SECONDS
         await asyncio.sleep(POLL_SECONDS)
 
 

@@ -15,7 +15,7 @@ def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-class Call(NamedTuple):
+class WorkflowCall(NamedTuple):
     """A job that uses a workflow of this repository. `target` is its path under .github/workflows."""
 
     job: str
@@ -59,9 +59,9 @@ class Workflow:
         return {name: mapping(job) for name, job in mapping(mapping(self.document.value).get("jobs")).items()}
 
     @cached_property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[WorkflowCall]:
         local = ((name, job) for name, job in self.jobs.items() if str(job.get("uses")).startswith(("./", "$/")))
-        return [Call(name, job["uses"][2:].removeprefix(".github/workflows/"), job) for name, job in local]
+        return [WorkflowCall(name, job["uses"][2:].removeprefix(".github/workflows/"), job) for name, job in local]
 
     def accepted(self, section: str) -> dict[str, Any]:
         """Its `inputs` or `secrets` as a called workflow."""

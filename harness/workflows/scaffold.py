@@ -79,7 +79,7 @@ def _settings(root: Path, notes: list[str]) -> str:
 
 
 def _set_aside(root: Path, file: Path) -> Iterator[str]:
-    ours = (Path(__file__).parents[1] / "run/common.sh").read_text()
+    ours = (Path(__file__).parents[1] / "lifecycle/common.sh").read_text()
     gone = sorted(set(_FUNCTION.findall(file.read_text(errors="replace"))) - set(_FUNCTION.findall(ours)))
     names = (file.with_name(f"{file.name}.orig{number or ''}") for number in count())
     copy = file.rename(next(name for name in names if not name.exists()))

@@ -1,13 +1,13 @@
 """Every problem of a repository, or of single files, at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from yaml import MappingNode
 
-from harness.load.documents import Document, load
+from harness.load.documents import load
 from harness.load.layout import Layout, load_layout
 from harness.load.mounts import local_paths
 from harness.load.nodes import read_nodes
@@ -15,7 +15,8 @@ from harness.load.project import Project, settings_of
 from harness.load.resources import Loaded, load_resources, of_kind, plan_tests, resource_files, tests_beside
 from harness.load.scenario import load_scenario
 from harness.load.suites import ResolvedSuite, resolve_suite, suite_files
-from harness.model.base import Invalid
+from harness.load.variables import Variables
+from harness.load.workload import check_names
 from harness.model.errors import Problem, Problems
 from harness.model.oracle import OracleConfig
 from harness.model.scenario import ScenarioSettings
@@ -76,8 +77,6 @@ def _check_scenario(project: Project, layout: Layout, problems: Problems) -> Non
     with problems.gathering():
         scenario = load_scenario(project, layout, to_run=False)
         check_protocols(scenario.tests, project.settings)
-        if scenario.workload and (file := layout.yaml("workload")) and "{" in repr(scenario.workload):
-            problems += _check_templates(scenario.workload, file)
     with problems.gathering():
         for path in local_paths(layout):
             if path.kind == "bind" and not any(candidate.exists() for candidate in path.candidates(layout)):
@@ -85,18 +84,8 @@ def _check_scenario(project: Project, layout: Layout, problems: Problems) -> Non
                 problems.append(path.document.problem(message, *path.place))
 
 
-def _check_templates(workload: Workload, file: Path) -> Iterator[Problem]:
-    from harness.workload.templates import check_emit
-
-    for place, step in workload.walk():
-        try:
-            if step.emit:
-                check_emit(step.emit)
-        except Invalid as fault:
-            yield load(file, Workload).problem(str(fault), *place, "emit")
-
-
 def _check_files(paths: list[Path], problems: Problems) -> None:
+    variables = Variables.of_caller(to_run=False).for_steps(in_scenario=True)
     loaded: list[Loaded] = []
     for path in paths:
         if path.is_dir() and path.resolve().parts[-4:-1] == ("tests", "e2e", "scenarios"):
@@ -106,11 +95,11 @@ def _check_files(paths: list[Path], problems: Problems) -> None:
             problems.add(path, "holds no YAML or JSON file")
         for file in files:
             with problems.gathering():
-                loaded += _load_one(file, problems)
+                loaded += _load_one(file, variables, problems)
     with problems.gathering():
         suites = of_kind("TestSuite", loaded)
         if suites and not of_kind("Test", loaded):
-            loaded += tests_beside([suite.file for suite in suites], None)
+            loaded += tests_beside([suite.file for suite in suites], variables)
         environments = of_kind("Environment", loaded)
         # Several are alternatives for --env, so no Test can be held to one of them.
         groups = (
@@ -123,13 +112,14 @@ def _check_files(paths: list[Path], problems: Problems) -> None:
             check_protocols(plan, settings_of(Project.nearest()))
 
 
-def _load_one(file: Path, problems: Problems) -> list[Loaded]:
+def _load_one(file: Path, variables: Variables, problems: Problems) -> list[Loaded]:
     model = Suite if file.resolve().parts[-3:-1] == ("e2e", "suites") else _BY_STEM.get(file.stem)
     if model is None or any(
         key.value == "spec" for node in read_nodes(file) if isinstance(node, MappingNode) for key, _ in node.value
     ):
-        return load_resources(file, None)
-    document: Document[Any] = load(file, model)
+        return load_resources(file, variables)
     if model is Workload:
-        problems += _check_templates(document.value, file)
+        problems += check_names(load(file, Workload, variables))
+    else:
+        load(file, model, Variables.of_caller(to_run=False))
     return []

@@ -9,7 +9,7 @@ from harness.load.project import Project
 from harness.load.suites import ResolvedSuite
 from harness.model.errors import Problem, Problems
 from harness.workflows.generate import MAX_CALLED, family_file, named_file, too_many
-from harness.workflows.reading import Call, Workflow, mapping
+from harness.workflows.reading import Workflow, WorkflowCall, mapping
 
 _OURS = ("e2e-", "_scenario-")
 _CALLER_KEYS = ("name", "uses", "with", "secrets", "strategy", "needs", "if", "concurrency", "permissions")
@@ -86,7 +86,7 @@ class Wiring:
         if is_suite and (called := len(self._reach([name])) - 1) > MAX_CALLED:
             yield workflow.problem(too_many(called), "jobs")
 
-    def _of_call(self, caller: Workflow, call: Call) -> Iterator[Problem]:
+    def _of_call(self, caller: Workflow, call: WorkflowCall) -> Iterator[Problem]:
         def problem(message: str, *path: str) -> Problem:
             return caller.problem(f"job {call.job} {message}", "jobs", call.job, *path)
 

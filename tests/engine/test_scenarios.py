@@ -84,14 +84,18 @@ def test_the_scenario_that_new_writes_passes(repo):
 
 DEBIT = "debit = accounts.Debit(bank_pb2.DebitRequest(account=account, cents=cents))"
 REJECT = 'return 402, {"state": "rejected"}'
-LATE = '__import__("threading").Timer(0.2, notifier.Send, [bank_pb2.Notice()]).start(); '
+LATE = '__import__("threading").Timer(0.2, notifier.Send, [bank_pb2.Notice(account=account)]).start(); '
 
 
 @pytest.mark.parametrize(
     ("old", "new", "red"),
     [
         ("", "", {}),
-        ("if is_fraud(payment)", "if account != 'good' and is_fraud(payment)", {"approved": "fraud was never called"}),
+        (
+            "if is_fraud(payment)",
+            "if 'good' not in account and is_fraud(payment)",
+            {"approved": "fraud was never called"},
+        ),
         (DEBIT, f"{DEBIT}; {DEBIT}", {"approved": "calls.accounts.count: expected 1 call of Debit, got 2"}),
         ("cents=cents", "cents=cents + 1", {"approved": "message.cents: expected 1250, got 1251"}),
         (REJECT, LATE + REJECT, {"rejected": "calls.notifier.count: expected 0 calls of Send, got 1"}),
@@ -101,7 +105,7 @@ LATE = '__import__("threading").Timer(0.2, notifier.Send, [bank_pb2.Notice()]).s
 def test_breaking_the_payment_api_turns_the_right_test_red(repo, old, new, red):
     directory = repo.copy("compose-payments")
     edit(directory / "app/api.py", old, new)
-    edit(directory / "scenario.yaml", "quiet: 300ms", "quiet: 600ms, deadline: 3s")
+    edit(directory / "scenario.yaml", "tags:", "settle: {deadline: 3s}\ntags:")
     repo.run("run", "compose-payments").expect(1 if red else 0, *red.values())
     result = repo.result("compose-payments")
     assert {test["test_name"] for test in result["tests"] if test["status"] != "passed"} == set(red)

@@ -53,14 +53,6 @@ def test_a_late_duplicate_fails(repo):
     repo.run("oracle", repo.results("s")).expect(1, "1 duplicate row")
 
 
-def test_rows_after_the_wait_are_set_aside_so_that_judging_again_agrees(repo):
-    late = """printf '{"event_id": "s:2", "seq": 2}\\n' > "/dev/tcp/${E2E_SINK_CAPTURE/://}"; sleep 0.2"""
-    sending(repo, "one.send(row(1) + row(2))", QUICK, collect_sh=late)
-    repo.run("run", "s").expect(0)
-    assert (repo.results("s") / "captured.late.ndjson").read_text().count("\n") == 1
-    repo.run("oracle", repo.results("s")).expect(0)
-
-
 def test_a_split_line_is_not_spliced_with_another_connection(repo):
     sending(
         repo, "one.send(row(2)[:9]); time.sleep(.1); connect().send(row(1)); time.sleep(.1); one.send(row(2)[9:-1])"

@@ -89,7 +89,7 @@ def test_source_evidence_survives_a_rotation(repo, mode):
         ("fault: {outage: captur, for: 1s}", 2, "did you mean 'capture'"),
         ("fault: {kill: web}", 2, "has no Compose file"),
         ("emit: {to: {file: ../out}}", 2, "inside the results directory"),
-        ("emit: {to: {file: a, line: '{{ nme }}'}}", 3, "'nme' in '{{ nme }}' is undefined"),
+        ("emit: {to: {file: a, line: '{{ nme }}'}}", 2, "'nme' in '{{ nme }}' is undefined"),
         ("emit: {to: {file: a, line: '{{ seq.__class__ }}'}}", 3, "unsafe"),
     ],
 )

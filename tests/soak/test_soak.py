@@ -1,14 +1,16 @@
 """Long, or hard on the engine. `make soak` runs these, one at a time."""
 
 import json
+import os
 import random
 import signal
 import time
 from collections import Counter
 
 import pytest
+from rsyslog import filtering, restarting
 from stacks import service, stack
-from support import TRIVIAL, edit, eventually, finish
+from support import TRIVIAL, busy_cores, edit, eventually, finish
 
 pytestmark = pytest.mark.engine
 
@@ -28,7 +30,7 @@ def test_a_hundred_runs_with_random_signals(repo):
         front = repo.spawn("run", "--all", "--repeat", 2, "--jobs", 4, env={"E2E_RESULTS_DIR": str(results)})
         if number:
             time.sleep(chance.uniform(0.3, 9))
-            owners = [process for process in repo.processes() if "harness.run.owner" in process.info["cmdline"]]
+            owners = [process for process in repo.processes() if "harness.owner.server" in process.info["cmdline"]]
             for victim in [front, *owners[: 2 * (number == signal.SIGKILL)]]:
                 victim.send_signal(number)
         assert finish(front).code in (1, *((128 + number, -number) if number else ()))
@@ -54,3 +56,12 @@ def test_running_out_of_address_pools_queues(repo):
     networks = {f"n{number}": {} for number in range(count)}
     repo.scenario("s", stack({"app": service(networks=list(networks))}, networks=networks) | TRIVIAL)
     repo.run("run", "s", "--repeat", 2, "-j", 2).expect(0, "waiting for another run to free a Docker network")
+
+
+@pytest.mark.parametrize("files", [filtering, restarting], ids=["drop rule", "state file"])
+@pytest.mark.parametrize("busy", [0, os.cpu_count()], ids=["idle", "all cores busy"])
+def test_right_rsyslog_is_green_twenty_times(repo, files, busy):
+    repo.copy("_forwarder")
+    repo.scenario("s", files(True))
+    with busy_cores(busy):
+        repo.run("run", "s", "--repeat", 20, "--jobs", 4).expect(0, "20 of 20 passed")

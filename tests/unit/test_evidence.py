@@ -12,10 +12,11 @@ import harness
 from harness.evidence.follow import MAX_LINE_BYTES, OVERLONG, LineSplitter
 from harness.evidence.parser import Origin, make_parser, parse_lines
 from harness.extensions import BUILT_IN
+from harness.lifecycle.capture_watch import CaptureWatch
+from harness.lifecycle.sieve import EarlierRounds, Sieve
 from harness.model.oracle import OracleConfig
 from harness.oracle.judge import Oracle
-from harness.run.capture_watch import CaptureWatch
-from harness.sinks.capture import Capture
+from harness.sinks.capture import Capture, CaptureFile
 from harness.sinks.tcp import _Connection
 
 
@@ -101,7 +102,8 @@ def test_parsers_give_only_rows_of_their_scenario_whatever_the_log(mode, pieces)
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 90)), max_size=40))
 def test_the_tcp_sink_never_splices_connections(writes):
     Path("c.ndjson").unlink(missing_ok=True)
-    capture = Capture(Path("c.ndjson"), pytest.fail)
+    file = CaptureFile(Path("c.ndjson"), pytest.fail)
+    capture = Capture(Mock(), lambda: file)
     sent = [lines(event(seq, str(n)) for seq in range(3))[:-1] for n in range(3)]
     left, connections = list(sent), [_Connection(capture, set()) for _ in sent]
     for connection in connections:
@@ -126,7 +128,10 @@ def test_following_a_capture_equals_reading_it_whole(cuts, between, last_newline
     Path("e.json").write_text(json.dumps([event(1), event(2), event(3)]))
     content = lines([event(1)])[:-1] + between + lines([event(2), event(3)])[: None if last_newline else -1]
     live, whole = (Oracle(OracleConfig("exact_once_ordered"), Path("e.json")) for _ in range(2))
-    watch, written = CaptureWatch(live, Path("grows"), 0, Path("a.json")), 0
+    watch, written = (
+        CaptureWatch(live, Path("grows"), 0, Path("a.json"), Sieve(live.expectation, EarlierRounds(), None)),
+        0,
+    )
     with open("grows", "wb", buffering=0) as file:
         for size in [*cuts, 999]:
             written += file.write(content[written : written + size])

@@ -10,6 +10,7 @@ import harness
 from harness.load.documents import load
 from harness.load.resources import load_resources
 from harness.load.schemas import MODELS, schema_text
+from harness.load.variables import Variables
 from harness.model.scenario import ScenarioSettings
 
 TEST = """\
@@ -30,7 +31,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
 
 def spec(content, name="t.yaml"):
     Path(name).write_bytes(content)
-    return load_resources(Path(name), {})[0].value.spec
+    return load_resources(Path(name), Variables.of_caller())[0].value.spec
 
 
 def test_unquoted_scalars_stay_what_they_look_like():

@@ -1,7 +1,7 @@
 """gRPC requests and responses as they were seen, and what they are compared with."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -10,13 +10,14 @@ from msgspec import UNSET
 
 from harness.matching.compare import SUBSET, WHOLE, deviation
 from harness.matching.json import brief
-from harness.matching.multimap import Values, grouped, multimap_differences
+from harness.matching.multimap import Values, grouped, multimap_differences, singly
 from harness.model.errors import RunError, suggestion
 from harness.model.result import Deviation
 from harness.model.wire import GRPC_CODES, ExpectedGrpcContent, GrpcExpect, grpc_code
+from harness.protocols.calls import MAX_BYTES, Call
 from harness.protocols.driver import Check
 from harness.protocols.grpc.messages import expected_form, plain
-from harness.protocols.journal import EXECUTION_HEADER, Call, Journal
+from harness.protocols.journal import EXECUTION_HEADER, Journal
 
 Metadata = Iterable[tuple[str, str | bytes]]
 _EXECUTION = EXECUTION_HEADER.lower()
@@ -30,6 +31,8 @@ class Schema:
 
     def method(self, name: str, service: str | None = None) -> Any:
         """`name` is Send or /package.Service/Send. Any service of the same proto will do."""
+        if self.service is None:
+            raise RunError("no proto yet")
         in_name, _, name = name.lstrip("/").rpartition("/")
         found = self.service
         if (wanted := in_name or service) and wanted not in (found.full_name, found.name):
@@ -93,24 +96,30 @@ class SeenRequest(Seen):
         self._schema = schema
 
     def descriptor(self) -> Any:
-        if self._schema.service is None:
-            raise RunError("no proto yet")
         return self._schema.method(self.path).input_type
 
     def describe(self) -> dict[str, Any]:
         service, _, method = self.path.lstrip("/").rpartition("/")
         return {"service": service, "method": method, **super().describe()}
 
+    def for_templates(self) -> dict[str, Any]:
+        """`request`, in a fixture's answer."""
+        metadata = singly(self.metadata)
+        known = {"method": self.path.rpartition("/")[2], "path": self.path, "headers": metadata, "metadata": metadata}
+        return known | {"message": next(iter(self.messages), None), "messages": self.messages}
+
 
 class SeenResponse(Seen):
-    def __init__(self, method: Any, code: int, details: str, metadata: Metadata, raw: list[bytes]) -> None:
+    def __init__(
+        self, method: Callable[[], Any], code: int, details: str, metadata: Metadata, raw: list[bytes]
+    ) -> None:
         super().__init__(metadata, raw)
         self.summary = self.status = GRPC_CODES[code]
         self.details = details
         self._method = method
 
     def descriptor(self) -> Any:
-        return self._method.output_type
+        return self._method().output_type
 
     def describe(self) -> dict[str, Any]:
         return {"status": self.status, "details": self.details, **super().describe()}
@@ -118,8 +127,21 @@ class SeenResponse(Seen):
 
 def record(journal: Journal, service_id: str, seen: SeenRequest, metadata: Metadata) -> Call:
     named: dict[str, Any] = dict(metadata)
-    journal.body_bytes += sum(map(len, seen.raw))
-    return journal.record(service_id, "grpc", seen, named.get(_EXECUTION), named.get("traceparent"))
+    journal.log.body_bytes += sum(map(len, seen.raw))
+
+    def text() -> bytes:
+        return b" ".join([*seen.raw, *(value if isinstance(value, bytes) else value.encode() for _, value in metadata)])
+
+    return journal.record(service_id, "grpc", seen, named.get(_EXECUTION), named.get("traceparent"), text)
+
+
+def record_message(journal: Journal, call: Call, seen: SeenRequest, message: bytes) -> None:
+    """A further one of a stream."""
+    if not journal.log.overflowed:
+        seen.raw.append(message)
+        journal.log.body_bytes += len(message)
+        journal.log.overflowed = journal.log.body_bytes > MAX_BYTES
+        journal.read(call, lambda: message)
 
 
 def _content_check(expected: ExpectedGrpcContent, descriptor: Any) -> Check:

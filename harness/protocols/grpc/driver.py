@@ -9,8 +9,9 @@ from typing import Any
 from harness.model.base import Address
 from harness.model.errors import Problems, Refused, RunError
 from harness.model.resources import Resource, Service
-from harness.model.wire import GrpcExpect, GrpcPattern, GrpcRequest, is_template, pairs
-from harness.protocols.driver import Check, Driver, Surroundings, Undelivered
+from harness.model.template import is_template, templates_in
+from harness.model.wire import GrpcExpect, GrpcPattern, GrpcRequest, pairs
+from harness.protocols.driver import Check, Driver, ProtocolContext, Undelivered
 from harness.protocols.grpc import calls, protos
 from harness.protocols.grpc.calls import Schema
 from harness.protocols.grpc.messages import build
@@ -30,7 +31,7 @@ def _blaming(resource: Resource[Any], part: str, *path: str | int) -> Iterator[N
 
 
 class GrpcDriver(Driver):
-    def __init__(self, surroundings: Surroundings) -> None:
+    def __init__(self, surroundings: ProtocolContext) -> None:
         super().__init__(surroundings)
         self._services = [service for service in surroundings.plan.services if service.kind == "grpc"]
         self._schemas = {service.id: Schema() for service in self._services}
@@ -46,7 +47,7 @@ class GrpcDriver(Driver):
                     schema = self._load_local(service, Path(plan.environment.file).parent)
                 for index, fixture in enumerate(service.fixtures if schema.service else ()):
                     with _blaming(plan.environment, f"fixture {index + 1} of {service.id}", *place, "fixtures", index):
-                        if "{{ env." not in repr(fixture):
+                        if not templates_in(fixture.when):
                             prepare_fixture(fixture, schema)
         for test in plan.tests:
             with problems.gathering(), _blaming(test, f"test {test.name}"):
@@ -55,7 +56,7 @@ class GrpcDriver(Driver):
                     if step.request.grpc and not is_template(step.request.grpc.target):
                         named.append((self._service_at(step.request.grpc).id, step.request.grpc))  # type: ignore[arg-type]
                     for service_id, part in named:
-                        if self._schemas[service_id].service and not is_template(part.service + part.method):
+                        if self._schemas[service_id].service and not templates_in([part.service, part.method]):
                             self._schemas[service_id].method(part.method, part.service)
         problems.refuse_if_any()
 
@@ -143,7 +144,9 @@ class GrpcDriver(Driver):
                 async for raw in call:
                     received.append(raw)  # noqa: PERF401 - those before an error count too
             returned = (*await call.initial_metadata(), *await call.trailing_metadata())
-            return calls.SeenResponse(method, (await call.code()).value[0], await call.details(), returned, received)
+            return calls.SeenResponse(
+                lambda: method, (await call.code()).value[0], await call.details(), returned, received
+            )
         finally:
             call.cancel()
             if sending:

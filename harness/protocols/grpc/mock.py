@@ -1,5 +1,6 @@
 """A mocked gRPC service. It also answers reflection, so that a client needs no proto."""
 
+import time
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,42 +9,64 @@ from grpc_reflection.v1alpha.reflection import enable_server_reflection
 
 from harness.model.errors import RunError
 from harness.model.resources import Fixture, Service
-from harness.model.wire import GRPC_CODES, GrpcReply, GrpcWhen, grpc_code, pairs
-from harness.protocols.driver import Surroundings
+from harness.model.result import Deviation
+from harness.model.template import templates_in
+from harness.model.wire import GrpcReply, GrpcWhen, grpc_code, pairs
+from harness.protocols.calls import Call
+from harness.protocols.driver import ProtocolContext
 from harness.protocols.fixtures import Condition, FixtureTable, hold_back
-from harness.protocols.grpc.calls import Schema, SeenRequest, outgoing_metadata, path_of, record, request_check
+from harness.protocols.grpc.calls import (
+    Schema,
+    SeenRequest,
+    SeenResponse,
+    outgoing_metadata,
+    path_of,
+    record,
+    record_message,
+    request_check,
+)
 from harness.protocols.grpc.messages import build
 from harness.protocols.grpc.server import STATUS_CODES, GrpcServer, grpc
-from harness.protocols.journal import MISS_HEADER, Call
+from harness.protocols.journal import MISS_HEADER
 
 REFLECTION = "/grpc.reflection."
 
 
+class _Reply(NamedTuple):
+    code: int
+    metadata: tuple[tuple[str, str | bytes], ...]
+    seen: SeenResponse
+
+    @classmethod
+    def of(cls, then: GrpcReply, method: Any) -> "_Reply":
+        if then.messages is not None and not method.server_streaming:
+            raise RunError(f"{method.name} does not stream, so it answers with 'message', not 'messages'")
+        code, written = grpc_code(then.status), list(then.messages or ()) if then.message is None else [then.message]
+        messages = [build(method.output_type, fields).SerializeToString() for fields in written]
+        if not method.server_streaming:
+            messages = [] if code else messages or [b""]
+        metadata = outgoing_metadata(pairs(then.metadata))
+        return cls(code, metadata, SeenResponse(lambda: method, code, then.details, metadata, messages))
+
+
 class Prepared(NamedTuple):
+    """A reply that has templates is made for each call."""
+
     method: Any
     condition: Condition
-    code: int
-    details: str
-    metadata: tuple[tuple[str, str | bytes], ...]
-    messages: list[bytes]
+    reply: _Reply | None
 
 
 def prepare_fixture(fixture: Fixture, schema: Schema) -> Prepared:
     when: GrpcWhen = fixture.when.part
-    then: GrpcReply = fixture.then.part if fixture.then else GrpcReply()
-    method, code = schema.method(when.method), grpc_code(then.status)
-    if then.messages is not None and not method.server_streaming:
-        raise RunError(f"{method.name} does not stream, so it answers with 'message', not 'messages'")
-    written = list(then.messages or ()) if then.message is None else [then.message]
-    if not written and not method.server_streaming:
-        written = [{}]
+    method = schema.method(when.method)
     condition = Condition(path_of(method), when == GrpcWhen(when.method), method.name, request_check(when, method))
-    messages = [build(method.output_type, fields).SerializeToString() for fields in written]
-    return Prepared(method, condition, code, then.details, outgoing_metadata(pairs(then.metadata)), messages)
+    then = fixture.then.part if fixture.then else GrpcReply()
+    return Prepared(method, condition, None if templates_in(then) else _Reply.of(then, method))
 
 
 class GrpcMock(GrpcServer):
-    def __init__(self, service: Service, schema: Schema, surroundings: Surroundings) -> None:
+    def __init__(self, service: Service, schema: Schema, surroundings: ProtocolContext) -> None:
         authority = surroundings.authority if service.tls else None
         super().__init__(self._handler_for, authority.key_and_chain(service.offered_at.host) if authority else None)
         enable_server_reflection([schema.service.full_name], self.server, schema.service.file.pool)
@@ -74,38 +97,45 @@ class GrpcMock(GrpcServer):
         return record(self._journal, self._service.id, seen, metadata), seen
 
     async def _unary(self, path: str, request: bytes, context: Any) -> bytes:
-        call, _ = self._arrive(path, [request], context)
-        fixture = await self._choose(call, path, context)
-        if fixture.code:
-            await context.abort(STATUS_CODES[fixture.code], fixture.details)
-        return fixture.messages[0]
+        reply = await self._choose(*self._arrive(path, [request], context), context)
+        if reply.code:
+            await context.abort(STATUS_CODES[reply.code], reply.seen.details)
+        return reply.seen.raw[0]
 
     async def _streamed(self, path: str, reads_all: bool, requests: AsyncIterator[bytes], context: Any) -> None:
         """A two-way stream is answered after its first message, since its client may wait for that answer."""
         call, seen = self._arrive(path, [], context)
         async for request in requests:
-            seen.raw.append(request)
+            record_message(self._journal, call, seen, request)
             if not reads_all:
                 break
-        fixture = await self._choose(call, path, context)
-        for message in fixture.messages if fixture.method.server_streaming or not fixture.code else ():
+        reply = await self._choose(call, seen, context)
+        for message in reply.seen.raw:
             await context.write(message)
-        if fixture.code:
-            await context.abort(STATUS_CODES[fixture.code], fixture.details)
+        if reply.code:
+            await context.abort(STATUS_CODES[reply.code], reply.seen.details)
 
-    async def _choose(self, call: Call, path: str, context: Any) -> Prepared:
-        index = self._table.choose(call, path)
-        if index is None:
-            call.outcome = "Unimplemented"
+    async def _choose(self, call: Call, seen: SeenRequest, context: Any) -> _Reply:
+        index = self._table.choose(call, seen.path)
+        if index is None or (reply := self._fixtures[index].reply or self._filled_in(call, seen, index)) is None:
+            call.outcome, call.answered_at = "Unimplemented", time.time()
             why = call.miss.message[:2000] if call.miss else ""
             await context.abort(grpc.StatusCode.UNIMPLEMENTED, why, ((MISS_HEADER.lower(), "true"),))
-        assert index is not None
-        written, fixture = self._service.fixtures[index], self._fixtures[index]
+        assert index is not None and reply
+        written = self._service.fixtures[index]
         if written.delay or written.fault:
             await hold_back(written, call)
             if written.fault:
                 await context.abort(grpc.StatusCode.UNAVAILABLE, "connection reset by a fixture")
-        call.outcome = GRPC_CODES[fixture.code]
-        if fixture.metadata:
-            await context.send_initial_metadata(fixture.metadata)
-        return fixture
+        call.outcome, call.response, call.answered_at = reply.seen.summary, reply.seen, time.time()
+        if reply.metadata:
+            await context.send_initial_metadata(reply.metadata)
+        return reply
+
+    def _filled_in(self, call: Call, seen: SeenRequest, index: int) -> _Reply | None:
+        try:
+            written = self._table.answer(call, index, seen.for_templates)
+            return written and _Reply.of(written, self._fixtures[index].method)
+        except RunError as error:
+            self._table.missed(call, Deviation("then", None, None, f"fixture {index + 1} cannot answer it: {error}"))
+            return None

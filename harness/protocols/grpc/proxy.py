@@ -1,6 +1,7 @@
 """A real gRPC service, behind a proxy that records its calls. Every call passes as a two-way stream of bytes."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
@@ -10,14 +11,15 @@ from harness.model.base import Address
 from harness.model.errors import RunError
 from harness.model.resources import Service
 from harness.model.wire import GRPC_CODES
-from harness.protocols.driver import Surroundings
-from harness.protocols.grpc.calls import Schema, SeenRequest, record
+from harness.protocols.calls import MAX_BYTES, Call
+from harness.protocols.driver import ProtocolContext
+from harness.protocols.grpc.calls import Schema, SeenRequest, SeenResponse, record, record_message
 from harness.protocols.grpc.mock import REFLECTION
 from harness.protocols.grpc.server import Channels, GrpcServer, grpc, send_all
 
 
 class GrpcProxy(GrpcServer):
-    def __init__(self, service: Service, schema: Schema, surroundings: Surroundings, channels: Channels) -> None:
+    def __init__(self, service: Service, schema: Schema, surroundings: ProtocolContext, channels: Channels) -> None:
         authority = surroundings.authority if service.tls else None
         key_and_chain = authority.key_and_chain(service.offered_at.host) if authority else None
         super().__init__(lambda path: grpc.stream_stream_rpc_method_handler(partial(self._relay, path)), key_and_chain)
@@ -33,31 +35,33 @@ class GrpcProxy(GrpcServer):
         call = None if path.startswith(REFLECTION) else record(self._surroundings.journal, self._id, seen, metadata)
         pending: asyncio.Queue[bytes | None] = asyncio.Queue(64)
         # Read at once and apart from the target, so that a call is on record even if nothing takes it.
-        receiving = asyncio.create_task(self._receive(requests, seen, pending))
+        receiving = asyncio.create_task(self._receive(requests, call, seen, pending))
+        replies: list[bytes] = []
         try:
-            code, details, trailers = await self._exchange(path, metadata, pending, context)
+            code, details, trailers = await self._exchange(path, metadata, pending, replies, context)
             if not seen.raw:
                 await asyncio.wait([receiving], timeout=0.1)
         finally:
             receiving.cancel()
         if call:
             call.outcome = GRPC_CODES[code.value[0]] + (f": {details}" if details else "")
+            call.response = SeenResponse(lambda: self._schema.method(path), code.value[0], details, trailers, replies)
+            call.answered_at = time.time()
         if code != grpc.StatusCode.OK:
             await context.abort(code, details, trailers)
         context.set_trailing_metadata(trailers)
 
     async def _receive(
-        self, requests: AsyncIterator[bytes], seen: SeenRequest, pending: asyncio.Queue[bytes | None]
+        self, requests: AsyncIterator[bytes], call: Call | None, seen: SeenRequest, pending: asyncio.Queue[bytes | None]
     ) -> None:
         async for request in requests:
-            if not self._surroundings.journal.overflowed:
-                seen.raw.append(request)
-                self._surroundings.journal.body_bytes += len(request)
+            if call:
+                record_message(self._surroundings.journal, call, seen, request)
             await pending.put(request)
         await pending.put(None)
 
     async def _exchange(
-        self, path: str, metadata: Any, pending: asyncio.Queue[bytes | None], context: Any
+        self, path: str, metadata: Any, pending: asyncio.Queue[bytes | None], replies: list[bytes], context: Any
     ) -> tuple[Any, str, tuple[Any, ...]]:
         try:
             address = await self._surroundings.addresses.resolve(self._target, behind_boundary=True)
@@ -71,6 +75,10 @@ class GrpcProxy(GrpcServer):
                 if headers := tuple(await upstream.initial_metadata()):
                     await context.send_initial_metadata(headers)
                 async for response in upstream:
+                    log = self._surroundings.journal.log
+                    if log.body_bytes < MAX_BYTES // 2:
+                        replies.append(response)
+                        log.body_bytes += len(response)
                     await context.write(response)
             return await upstream.code(), await upstream.details(), tuple(await upstream.trailing_metadata())
         finally:

@@ -1,5 +1,6 @@
 """HTTP requests and responses as they were seen, and what they are compared with."""
 
+import re
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
@@ -12,13 +13,14 @@ from msgspec import UNSET
 
 from harness.matching.compare import SUBSET, WHOLE, deviation
 from harness.matching.json import NOT_JSON, brief, decode, encode
-from harness.matching.multimap import Values, grouped, multimap_differences
+from harness.matching.multimap import Values, grouped, multimap_differences, singly
 from harness.model.errors import RunError
 from harness.model.result import Deviation
 from harness.model.wire import ExpectedHttpContent, ExpectedMultimap, HttpContent, HttpExpect, HttpPattern, pairs
 from harness.protocols.driver import Check
 from harness.protocols.http.bodies import TooLarge, decompressed
 
+_PARAMETER = re.compile(r"\{([A-Za-z_]\w*)\}", re.ASCII)
 RawHeaders = Iterable[tuple[bytes, bytes]]
 
 
@@ -37,13 +39,16 @@ class Seen:
             (name.decode(errors="replace"), value.decode(errors="replace")) for name, value in self.raw_headers
         )
 
+    def plain_body(self) -> bytes:
+        plain = bytes(self.body)
+        for encoding in self.headers.get("content-encoding", ()):
+            with suppress(zlib.error, TooLarge):
+                plain = decompressed(plain, encoding)
+        return plain
+
     def _content(self) -> tuple[int, str, Any]:
         if self._decoded[0] != len(self.body):
-            plain, payload = bytes(self.body), UNSET
-            for encoding in self.headers.get("content-encoding", ()):
-                with suppress(zlib.error, TooLarge):
-                    plain = decompressed(plain, encoding)
-            plain = plain.removeprefix(BOM_UTF8)
+            plain, payload = self.plain_body().removeprefix(BOM_UTF8), UNSET
             with suppress(*NOT_JSON):
                 payload = decode(plain)
             self._decoded = len(self.body), plain.decode(errors="backslashreplace"), payload
@@ -66,8 +71,26 @@ class SeenRequest(Seen):
     def __init__(self, method: str, target: str, raw_headers: RawHeaders) -> None:
         super().__init__(raw_headers)
         self.method = method
-        path, _, self._query = target.partition("?")
-        self.path = unquote(path) if "%" in path else path
+        self._target = target
+        self.written_path, _, self._query = target.partition("?")
+        self.path = unquote(self.written_path) if "%" in self.written_path else self.written_path
+
+    def head(self) -> bytes:
+        return b" ".join([self._target.encode(errors="replace"), *(value for _, value in self.raw_headers)])
+
+    def for_templates(self, pattern: HttpPattern) -> dict[str, Any]:
+        """`request`, in the answer of the fixture that has this pattern."""
+        found = (route := _route(pattern)) and route.fullmatch(self.written_path)
+        names = {name.decode(errors="replace") for name, _ in self.raw_headers}
+        return {
+            "method": self.method,
+            "path": self.path,
+            "params": {name: unquote(text) for name, text in found.groupdict().items()} if found else {},
+            "query": singly(self.query),
+            "headers": singly(self.headers | {name: self.headers[name.lower()] for name in names}),
+            "body": self.text if self.payload is UNSET else self.payload,
+            "form": singly(_query(self.text)) if self.payload is UNSET else {},
+        }
 
     @property
     def summary(self) -> str:
@@ -154,6 +177,28 @@ def response_check(expect: HttpExpect) -> Check:
     return differences
 
 
+def _route(pattern: HttpPattern) -> re.Pattern[str] | None:
+    """For a path such as /charges/{id}, in which a name in braces stands for one segment."""
+    parts = _PARAMETER.split(pattern.path.partition("?")[0]) if isinstance(pattern.path, str) else []
+    if not parts[1:]:
+        return None
+    if len(set(parts[1::2])) < len(parts[1::2]):
+        raise RunError(f"the path {pattern.path} has one name twice; give each its own")
+    spelled = (
+        "".join(f"(?:{re.escape(c)}|(?i:{_escaped(c)}))" if c != "/" else c for c in unquote(t)) for t in parts[::2]
+    )
+    names = (*(f"(?P<{name}>[^/]+)" for name in parts[1::2]), "")
+    return re.compile("".join(text + name for text, name in zip(spelled, names, strict=True)))
+
+
+def _escaped(character: str) -> str:
+    return "".join(f"%{byte:02x}" for byte in character.encode())
+
+
+def has_parameters(pattern: HttpPattern) -> bool:
+    return _route(pattern) is not None
+
+
 def split_path(pattern: HttpPattern) -> tuple[Any, ExpectedMultimap]:
     if not isinstance(pattern.path, str):
         return pattern.path, pattern.query
@@ -163,11 +208,12 @@ def split_path(pattern: HttpPattern) -> tuple[Any, ExpectedMultimap]:
 
 
 def request_check(pattern: HttpPattern) -> Check:
-    (path, query), content = split_path(pattern), _content_check(pattern)
+    (path, query), content, route = split_path(pattern), _content_check(pattern), _route(pattern)
 
     def differences(seen: SeenRequest) -> Iterator[Deviation]:
         yield from WHOLE.differences(pattern.method, seen.method, "method")
-        yield from WHOLE.differences(path, seen.path, "path")
+        if not (route and route.fullmatch(seen.written_path)):
+            yield from WHOLE.differences(path, seen.path, "path")
         if query:
             yield from multimap_differences(query, seen.query, "query", any_case=False)
         yield from content(seen)

@@ -2,17 +2,28 @@
 
 import socket
 import struct
+import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from aiohttp import web
 
 from harness.model.resources import Service
 from harness.model.result import Deviation
-from harness.model.wire import HttpPattern
-from harness.protocols.driver import Surroundings
+from harness.model.template import templates_in
+from harness.model.wire import HttpPattern, HttpReply
+from harness.protocols.calls import Call
+from harness.protocols.driver import ProtocolContext
 from harness.protocols.fixtures import Condition, FixtureTable, hold_back
 from harness.protocols.http.bodies import TooLarge
-from harness.protocols.http.message import SeenRequest, outgoing, request_check, split_path
+from harness.protocols.http.message import (
+    SeenRequest,
+    SeenResponse,
+    has_parameters,
+    outgoing,
+    request_check,
+    split_path,
+)
 from harness.protocols.http.server import HttpServer, receive_body
 from harness.protocols.journal import EXECUTION_HEADER, MISS_HEADER
 
@@ -21,30 +32,44 @@ _FRAMING = ("content-length", "transfer-encoding")
 
 def _condition(when: HttpPattern) -> Condition:
     path, query = split_path(when)
-    key = (when.method, path) if isinstance(when.method, str) and isinstance(path, str) else None
+    key = (
+        (when.method, path)
+        if isinstance(when.method, str) and isinstance(path, str) and not has_parameters(when)
+        else None
+    )
     key_only = key is not None and not query and when == HttpPattern(when.method, when.path)
     return Condition(key, key_only, f"{when.method} {when.path}", request_check(when))
 
 
+class _Reply(NamedTuple):
+    headers: list[tuple[str, str]]
+    body: bytes | None
+    seen: SeenResponse
+
+    @classmethod
+    def of(cls, written: HttpReply) -> "_Reply":
+        headers, body = outgoing(written)
+        headers = [header for header in headers if header[0].lower() not in _FRAMING or body is None]
+        seen = SeenResponse(written.status, [(name.encode(), value.encode()) for name, value in headers])
+        seen.body += body or b""
+        return cls(headers, body, seen)
+
+
 class HttpMock(HttpServer):
-    def __init__(self, service: Service, surroundings: Surroundings) -> None:
+    def __init__(self, service: Service, surroundings: ProtocolContext) -> None:
         authority = surroundings.authority if service.tls else None
         super().__init__(self._answer, authority.server_context(service.offered_at.host) if authority else None)
         self._service = service
         self._journal = surroundings.journal
         self._table = FixtureTable(service, [_condition(f.when.part) for f in service.fixtures], self._journal)
         surroundings.fixture_tables.append(self._table)
-        self._replies = {}
-        for index, fixture in enumerate(service.fixtures):
-            if fixture.then:
-                headers, body = outgoing(fixture.then.part)
-                headers = [header for header in headers if header[0].lower() not in _FRAMING or body is None]
-                self._replies[index] = fixture.then.part.status, str(fixture.then.part.status), headers, body
+        fixed = ((index, f.then) for index, f in enumerate(service.fixtures) if f.then and not templates_in(f.then))
+        self._replies = {index: _Reply.of(then.part) for index, then in fixed}
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         seen, given = SeenRequest(request.method, request.raw_path, request.raw_headers), request.headers
         call = self._journal.record(
-            self._service.id, "http", seen, given.get(EXECUTION_HEADER), given.get("traceparent")
+            self._service.id, "http", seen, given.get(EXECUTION_HEADER), given.get("traceparent"), seen.head
         )
         if request.body_exists:
             try:
@@ -55,21 +80,27 @@ class HttpMock(HttpServer):
             except (ConnectionError, web.RequestPayloadError):
                 call.outcome = "the client gave up"
                 return web.Response(status=400)
-            self._journal.body_bytes += len(seen.body)
-        index = self._table.choose(call, (seen.method, seen.path))
-        if index is None:
-            call.outcome = "501"
-            return web.json_response(
-                {"error": call.miss and call.miss.message}, status=501, headers={MISS_HEADER: "true"}
-            )
+            self._journal.log.body_bytes += len(seen.body)
+            self._journal.read(call, seen.plain_body)
+        if (index := self._table.choose(call, (seen.method, seen.path))) is None:
+            return _missed(call)
         fixture = self._service.fixtures[index]
         if fixture.delay or fixture.fault:
             await hold_back(fixture, call)
             if fixture.fault:
                 _reset(request)
                 return web.Response()
-        status, call.outcome, headers, body = self._replies[index]
-        return web.Response(status=status, headers=headers, body=body)
+        if (reply := self._replies.get(index)) is None:
+            if (written := self._table.answer(call, index, lambda: seen.for_templates(fixture.when.part))) is None:
+                return _missed(call)
+            reply = _Reply.of(written)
+        call.outcome, call.response, call.answered_at = reply.seen.summary, reply.seen, time.time()
+        return web.Response(status=reply.seen.status, headers=reply.headers, body=reply.body)
+
+
+def _missed(call: Call) -> web.Response:
+    call.outcome, call.answered_at = "501", time.time()
+    return web.json_response({"error": call.miss and call.miss.message}, status=501, headers={MISS_HEADER: "true"})
 
 
 def _reset(request: web.BaseRequest) -> None:

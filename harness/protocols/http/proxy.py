@@ -6,6 +6,7 @@ which keeps streams, compression, repeated headers, trailers and upgrades as the
 
 import asyncio
 import ssl
+import time
 from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -16,10 +17,12 @@ from harness.matching.json import encode
 from harness.model.base import Address
 from harness.model.errors import RunError
 from harness.model.resources import Service
-from harness.protocols.driver import Surroundings
+from harness.protocols.calls import Call
+from harness.protocols.driver import ProtocolContext
 from harness.protocols.http.bodies import MAX_BODY_BYTES
 from harness.protocols.http.message import SeenRequest
-from harness.protocols.journal import EXECUTION_HEADER, Call
+from harness.protocols.http.relayed import RelayedResponse
+from harness.protocols.journal import EXECUTION_HEADER
 from harness.system.listener import SocketListener
 from harness.system.pipe import End
 
@@ -35,7 +38,7 @@ class _Target(NamedTuple):
     tls: ssl.SSLContext | None
 
 
-def http_proxy(service: Service, surroundings: Surroundings) -> SocketListener:
+def http_proxy(service: Service, surroundings: ProtocolContext) -> SocketListener:
     url, authority = urlsplit(service.http_target or ""), surroundings.authority
     tls = None
     if url.scheme == "https":
@@ -49,7 +52,7 @@ def http_proxy(service: Service, surroundings: Surroundings) -> SocketListener:
 class _Client(End):
     """The `on_` methods are the parser's callbacks."""
 
-    def __init__(self, service_id: str, target: _Target, surroundings: Surroundings) -> None:
+    def __init__(self, service_id: str, target: _Target, surroundings: ProtocolContext) -> None:
         super().__init__()
         self._service_id = service_id
         self._target = target
@@ -57,7 +60,9 @@ class _Client(End):
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
         self._outgoing: list[bytes] = []
         self._connecting: asyncio.Task[None] | None = None
+        self._call: Call | None = None
         self._unanswered: Call | None = None
+        self._response: RelayedResponse | None = None
         self.on_message_begin()
 
     def data_received(self, data: bytes) -> None:
@@ -101,8 +106,11 @@ class _Client(End):
             return
         self._chunked = b"transfer-encoding" in named
         self._seen = SeenRequest(self._request_line[0].decode(), self._url.decode(errors="replace"), self._headers)
-        tags = (named.get(name, b"").decode(errors="replace") for name in (_EXECUTION, b"traceparent"))
-        self._unanswered = self._surroundings.journal.record(self._service_id, "http", self._seen, *tags)
+        execution, trace = (named.get(name, b"").decode(errors="replace") for name in (_EXECUTION, b"traceparent"))
+        journal = self._surroundings.journal
+        self._unanswered = self._call = journal.record(
+            self._service_id, "http", self._seen, execution, trace, self._seen.head
+        )
         others = [header for header in self._headers if header[0].lower() != b"host"]
         self._outgoing.append(self._head(self._target.prefix + self._url, [(b"Host", self._target.host), *others]))
         self._headers = []
@@ -110,10 +118,12 @@ class _Client(End):
     def on_body(self, piece: bytes) -> None:
         if self._seen and len(self._seen.body) <= MAX_BODY_BYTES:
             self._seen.body += piece
-            self._surroundings.journal.body_bytes += len(piece)
+            self._surroundings.journal.log.body_bytes += len(piece)
         self._outgoing.append(b"%x\r\n%b\r\n" % (len(piece), piece) if self._chunked else piece)
 
     def on_message_complete(self) -> None:
+        if self._call and self._seen and self._seen.body:
+            self._surroundings.journal.read(self._call, self._seen.plain_body)
         if self._chunked:
             self._outgoing.append(b"0\r\n" + _fields(self._headers))
 
@@ -157,7 +167,11 @@ class _Client(End):
 
     def _on_response(self, data: bytes) -> None:
         if self._unanswered and not data.startswith(b"100", 9):
-            self._unanswered.outcome, self._unanswered = data[9:12].decode(errors="replace"), None
+            call, self._unanswered = self._unanswered, None
+            call.response = self._response = RelayedResponse()
+            call.outcome, call.answered_at = data[9:12].decode(errors="replace"), time.time()
+        if self._response and not self._unanswered:
+            self._surroundings.journal.log.body_bytes += self._response.keep(data)
 
     def other_end_closed(self) -> None:
         if self._unanswered and not self.transport.is_closing():

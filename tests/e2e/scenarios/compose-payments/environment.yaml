@@ -6,9 +6,9 @@ spec:
       mode: mocked
       address: fraud:8081
       fixtures:
-        - when: {http: {method: POST, path: /check, body_contains: {account: stolen}}}
+        - when: {http: {method: POST, path: /check, body_contains: {account: {$regex: ^stolen}}}}
           then: {http: {status: 200, body: {fraud: true}}}
-        - when: {http: {method: POST, path: /check, body_contains: {account: unlucky}}}
+        - when: {http: {method: POST, path: /check, body_contains: {account: {$regex: ^unlucky}}}}
           fault: reset
         - when: {http: {method: POST, path: /check}}
           then: {http: {status: 200, body: {fraud: false}}}

@@ -11,8 +11,9 @@ class Quotes(BaseHTTPRequestHandler):
     def do_GET(self):
         answer = {}
         if self.path.startswith("/quote/"):
-            currency, amount = self.path.split("/")[2:]
-            with urlopen(f"{os.environ['RATES']}/rates/{currency}") as response:
+            path, _, query = self.path.partition("?")
+            currency, amount = path.split("/")[2:]
+            with urlopen(f"{os.environ['RATES']}/rates/{currency}?{query}") as response:
                 answer = {"usd": int(amount) * json.load(response)["rate"]}
         self.send_response(200)
         self.end_headers()

@@ -1,3 +1,2 @@
 description: A local process with a mocked dependency; needs no Docker
 tags: [smoke]
-settle: {quiet: 200ms}

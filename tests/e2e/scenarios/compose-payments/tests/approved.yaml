@@ -2,13 +2,13 @@ kind: Test
 spec:
   tags: [payments]
   request:
-    http: {method: POST, url: "http://api:8080/pay", body: {account: good, cents: 1250}}
+    http: {method: POST, url: "http://api:8080/pay", body: &payment {account: "good-{{ unique }}", cents: 1250}}
   expect:
-    http: {status: 201, body: {state: approved, balance_cents: {$type: integer}}}
+    http: {status: 201, body: {state: approved, balance_cents: 8750}}
     calls_in_order: true
     calls:
-      - {service_id: fraud, count: 1, http: {method: POST, path: /check, body: {account: good, cents: 1250}}}
-      - service_id: accounts
+      - {service_id: fraud, count: 1, http: {method: POST, path: /check, body: *payment}}
+      - {service_id: accounts, count: 1, grpc: {service: bank.Accounts, method: Debit, message: *payment}}
+      - service_id: notifier
         count: 1
-        grpc: {service: bank.Accounts, method: Debit, message: {account: good, cents: 1250}}
-      - {service_id: notifier, count: 1, grpc: {service: bank.Notifier, method: Send}}
+        grpc: {service: bank.Notifier, method: Send, message_contains: {account: "good-{{ unique }}"}}

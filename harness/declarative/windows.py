@@ -1,0 +1,87 @@
+"""The waits of Tests for their calls, and the windows that tell anonymous calls apart."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+
+from harness.declarative.trial import Trial
+from harness.model.resources import Expect, ExpectedCall, Test
+from harness.model.scenario import Settle
+from harness.model.template import templates_in
+from harness.protocols.calls import Call, CallLog
+
+_WHOLE_UNIQUE = re.compile(r"\{\{\s*unique\s*(?:\|\s*(?:upper|lower|urlencode|tojson)\s*)*\}\}")
+# A call that comes inside a window starts it again. A heartbeat would do that for ever.
+_MOST_WINDOWS = 4
+_LONGEST_SLEEP = 0.1
+
+
+def is_named(entry: ExpectedCall) -> bool:
+    """Whether only a call that carries the Test's own value can match it."""
+    return any(_WHOLE_UNIQUE.search(text) and "{%" not in text for text in templates_in(entry.part))
+
+
+def takes_anonymous_calls(expect: Expect) -> bool:
+    return expect.no_other_calls or not all(map(is_named, expect.calls))
+
+
+def needs_windows(test: Test) -> bool:
+    return any(takes_anonymous_calls(step.expect) for step in test.spec.all_steps)
+
+
+class Windows:
+    """`spent` is the time in windows that named calls would have saved."""
+
+    def __init__(self, log: CallLog, rule: Settle, *, parallel: bool) -> None:
+        self.log = log
+        self.rule = rule
+        self.parallel = parallel
+        self.spent = 0.0
+        self.last_response_at: float | None = None
+
+    @property
+    def length(self) -> float:
+        return self.rule.window(self.log.slowest_named)
+
+    def is_red(self, trial: Trial) -> bool:
+        return bool(trial.deviations or trial.error or any(call.miss for call in self.log.by_test[trial.id]))
+
+    def anonymous_since(self, began: float) -> Call | None:
+        """One that no Test could be given, since several ran at once."""
+        last = self.log.outside_tests[-1] if self.parallel and self.log.outside_tests else None
+        return last if last and last.at >= began else None
+
+    async def await_expected(self, trial: Trial) -> None:
+        """A Test that is red already waits only for a window."""
+        began = time.monotonic()
+        while trial.open_calls:
+            looked = time.monotonic()
+            if trial.open_calls.complete(self.log.by_test[trial.id]):
+                return
+            hopeless = self.is_red(trial) or (needs_windows(trial.test) and self.anonymous_since(trial.started_at or 0))
+            if looked - began >= (self.length if hopeless else self.rule.deadline):
+                trial.waited_out = not hopeless
+                return
+            # Under a flood of calls, looking takes at most half of the time.
+            cost = time.monotonic() - looked
+            await (asyncio.sleep(cost) if cost > 0.002 else self.log.await_news(_LONGEST_SLEEP))
+
+    async def watch(self, since: float, disturbs: Callable[[Call], bool]) -> None:
+        """Until a window has passed since that time, and since the last call that disturbs it."""
+        calls, began, latest = self.log.calls, time.time(), since
+        looked_at = next((at + 1 for at in reversed(range(len(calls))) if calls[at].at < since), 0)
+        while True:
+            # A call's body may still be on its way, so the newest is looked at again.
+            latest = max([latest, *(call.at for call in calls[looked_at:] if disturbs(call))])
+            looked_at = max(looked_at, len(calls) - 1)
+            if (left := min(latest + self.length, began + _MOST_WINDOWS * self.length) - time.time()) <= 0:
+                return
+            await asyncio.sleep(min(left, _LONGEST_SLEEP))
+
+    async def separate(self, since: float | None, disturbs: Callable[[Call], bool]) -> None:
+        """Between Tests that run one at a time."""
+        if since and not self.parallel:
+            began = time.monotonic()
+            await self.watch(since, lambda call: not call.named_by and disturbs(call))
+            self.spent += time.monotonic() - began

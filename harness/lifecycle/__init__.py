@@ -1,0 +1,1 @@
+"""One rig, many rounds, and the run that holds them. Nothing here knows the owner's socket."""

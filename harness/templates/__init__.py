@@ -1,0 +1,1 @@
+"""The one template language: sandboxed Jinja."""

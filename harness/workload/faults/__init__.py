@@ -1,0 +1,1 @@
+"""The built-in entries of the table of faults."""
