@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.load.project import Project
 from harness.model.errors import Refused
 from harness.model.result import Result
-from harness.run.batch import Batch, Options
-from harness.run.selection import Selection, choose
+from harness.run.batch import Batch, Options, select
+from harness.run.selection import Selection
 
 
 def run_scenarios(
@@ -23,9 +22,8 @@ def run_scenarios(
     """All scenarios, unless some are chosen. A red run is a result; only invalid files raise Refused."""
     if isinstance(ids, str) or isinstance(tags, str):
         raise Refused.because("give a list of ids or tags; for one scenario, call run_scenario")
-    project = Project.find(repo_root)
-    chosen = choose(project, Selection(ids, [suite] if suite else [], tags))
-    batch = Batch(project, chosen, Options(jobs=jobs, build=build, results=Path(results_dir) if results_dir else None))
+    options = Options(jobs=jobs, build=build, results=Path(results_dir) if results_dir else None)
+    batch = Batch(*select(repo_root, Selection(ids, (suite,) if suite else (), tuple(tags)), options), options)
     outcomes = batch.run()
     batch.pass_signal_on()
     return [outcome.result for outcome in outcomes]

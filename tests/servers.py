@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import subprocess
 import threading
 import time
 import urllib.error
@@ -47,8 +48,11 @@ class App(BaseHTTPRequestHandler):
         path, state = self.path.partition("?")[0], self.server.state
         if path == "/call":
             self.reply(200, json.dumps([self.call(**call) for call in json.loads(body)]).encode())
+        elif path == "/run":
+            subprocess.run(["bash", "-c", state["command"]], stdout=subprocess.DEVNULL)
+            self.reply(200)
         elif path in state:
-            self.reply(200, state[path])
+            self.reply(200, state[path], *state.get("headers", {}).items())
         elif path == "/keep":
             state["/kept"] = body
             self.reply(200)

@@ -52,8 +52,11 @@ def oracle(
 @click.option("--pattern", help="For the regex mode: each named group is a field.")
 def evidence(mode: str, log: str, output: str, scenario: str, source_id: str, pattern: str | None) -> None:
     """Turn a service's own log into source rows."""
-    from harness.evidence.parser import extract_evidence
+    from pathlib import Path
+
+    from harness.evidence.parser import Origin, write_evidence
     from harness.model.base import plural
 
-    count = extract_evidence(mode, log, output, scenario=scenario, source_id=source_id, pattern=pattern)
-    click.echo(f"{plural(count, 'row')} written to {output}")
+    count, unreadable = write_evidence(mode, Path(log), Path(output), Origin(scenario, source_id, pattern))
+    more = f"; {plural(unreadable, 'line')} could not be read, and will count as malformed" if unreadable else ""
+    click.echo(f"{plural(count, 'row')} written to {output}{more}")

@@ -100,6 +100,7 @@ def report(
 
     if needs is not None and not suite:
         raise click.UsageError("--needs goes with --suite")
+    merge.make_room_for_report(Path(output))
     merged = suite_report(list(map(Path, directories)), expected, suite, needs, repo_root)
     merge.write_report(merged, Path(output))
     actions.add_summary(merge.summary(merged))

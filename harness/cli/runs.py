@@ -5,16 +5,15 @@ from contextlib import closing
 
 from harness.cli.output import print_json, print_result, say
 from harness.cli.progress import display
-from harness.load.project import Project
 from harness.model.result import worst
 from harness.owner.client import Outcome
 from harness.report import actions
-from harness.run.batch import Batch, Options
-from harness.run.selection import Selection, choose
+from harness.run.batch import Batch, Options, select
+from harness.run.selection import Selection
 
 
-def run_and_show(project: Project, selection: Selection, options: Options, *, as_json: bool) -> int:
-    chosen = choose(project, selection)
+def run_and_show(repo_root: str | None, selection: Selection, options: Options, *, as_json: bool) -> int:
+    project, chosen = select(repo_root, selection, options)
     if not chosen:
         say("no scenario is affected, or left for this shard, so none was run", err=as_json)
     batch = Batch(project, chosen, options)

@@ -39,14 +39,13 @@ def run(
     if repeat > 1 and (keep or phases):
         raise click.UsageError("--repeat does not go with --keep or --phase")
     from harness.cli.runs import run_and_show
-    from harness.load.project import Project
     from harness.run.batch import Options
     from harness.run.selection import Selection
 
     # Tab completion gives a path.
     choice["ids"] = [name.rstrip("/").rpartition("scenarios/")[2] for name in choice["ids"]]
     wanted = Options(jobs, test_jobs, repeat, keep, phases, build=not no_build)
-    sys.exit(run_and_show(Project.find(repo_root), Selection(**choice), wanted, as_json=as_json))
+    sys.exit(run_and_show(repo_root, Selection(**choice), wanted, as_json=as_json))
 
 
 @click.command()

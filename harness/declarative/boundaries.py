@@ -9,6 +9,7 @@ from harness.model.settings import Settings
 from harness.protocols.driver import Driver, Execute, ProtocolContext
 from harness.protocols.journal import Journal
 from harness.protocols.tls import Authority
+from harness.store.credentials import Credentials
 from harness.system.addresses import Addresses
 from harness.system.listener import Listener
 
@@ -26,9 +27,16 @@ def check_plan(plan: TestPlan, settings: Settings) -> None:
 
 
 class Boundaries:
-    def __init__(self, plan: TestPlan, settings: Settings, addresses: Addresses, execute: Execute | None) -> None:
+    def __init__(
+        self,
+        plan: TestPlan,
+        settings: Settings,
+        addresses: Addresses,
+        execute: Execute | None,
+        credentials: Credentials,
+    ) -> None:
         self.journal = Journal()
-        self.context = ProtocolContext(plan, settings, self.journal, addresses, None, execute)
+        self.context = ProtocolContext(plan, settings, self.journal, addresses, None, execute, credentials)
         self._drivers: dict[str, Driver] = {}
 
     @property

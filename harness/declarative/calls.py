@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from harness.matching.compare import Inapplicable
 from harness.matching.json import brief
 from harness.model.base import plural
 from harness.model.resources import Expect, ExpectedCall
@@ -49,6 +50,19 @@ class CallExpectations:
         """Whether nothing that is wanted is still to come."""
         matches = zip(self._expect.calls, self.matching(calls), strict=True)
         return all(len(found) >= (1 if entry.count is None else entry.count) for entry, found in matches)
+
+    def forbids_at(self, service_id: str) -> bool:
+        counts = (entry.count for entry in self._expect.calls if entry.service_id == service_id)
+        return self._expect.no_other_calls or 0 in counts
+
+    def undecided(self, calls: Sequence[Call]) -> Iterator[str]:
+        """Of each call that a count of 0 passes over only because its pattern could not be applied to it."""
+        for entry, check in (pair for pair in self._entries if pair[0].count == 0):
+            for call in (call for call in calls if call.service_id == entry.service_id):
+                found = list(check(call.request))
+                if found and all(isinstance(one, Inapplicable) for one in found):
+                    what = f"{entry.service_id} got {call.request.summary}, and the entry with count: 0"
+                    yield f"{what} cannot tell whether that is forbidden ({found[0].message}); match it as it came"
 
     def excesses(self, calls: Sequence[Call]) -> Iterator[Deviation]:
         for (entry, check), found in zip(self._entries, self.matching(calls), strict=True):

@@ -10,9 +10,9 @@ from harness.declarative.trial import Trial
 from harness.matching.json import bounded, encode
 from harness.model.resources import Resource, Step
 from harness.model.result import CallRecord, StepRecord, TestExecution, TestSuiteExecution, worst
-from harness.protocols.calls import Call, Observed
+from harness.protocols.calls import SET_ASIDE, Call, Observed
+from harness.store.credentials import Credentials, as_data
 from harness.store.masking import Masker
-from harness.store.redaction import Redactor, as_data
 from harness.system.paths import shown
 
 MAX_CALLS_SHOWN = 100
@@ -20,7 +20,11 @@ MAX_FIELD_BYTES = 16 << 10
 
 
 def _described(seen: Observed) -> dict[str, Any]:
-    return {name: bounded(value, MAX_FIELD_BYTES) for name, value in seen.describe().items()}
+    """Headers stay whole, since credentials are found by their names."""
+    return {
+        name: v if name in ("headers", "metadata") else bounded(v, MAX_FIELD_BYTES)
+        for name, v in seen.describe().items()
+    }
 
 
 def step_record(step: Step, response: Observed | None, attempts: int) -> StepRecord:
@@ -32,31 +36,39 @@ def step_record(step: Step, response: Observed | None, attempts: int) -> StepRec
 class Records:
     """It learns each credential that it masks, since a body or a log may echo one."""
 
-    def __init__(self, masker: Masker) -> None:
-        self._redactor = Redactor(masker)
+    def __init__(self, masker: Masker, credentials: Credentials) -> None:
+        self._masker = masker
+        self._credentials = credentials
 
     @property
     def masker(self) -> Masker:
-        return self._redactor.masker
+        """With all that has been learned."""
+        self._masker = self._masker.including(self._credentials.learned)
+        return self._masker
+
+    def _masked(self, data: Any) -> Any:
+        return self._credentials.masked_within(data, self._masker.mask)
 
     def call(self, call: Call) -> CallRecord:
-        request = self._redactor.headers_in(_described(call.request))
-        response = self._redactor.headers_in(_described(call.response)) if call.response else UNSET
+        request = self._masked(_described(call.request))
+        response = self._masked(_described(call.response)) if call.response else UNSET
         summary = call.request.summary
         return CallRecord(
             call.service_id, call.protocol, call.at, summary, request, call.outcome, response, call.answered_at or UNSET
         )
 
     def call_lines(self, calls: Iterable[Call]) -> Iterator[bytes]:
-        return (encode(self.call(call)) + b"\n" for call in calls)
+        """One that is set aside is not stored, but its credentials are learned."""
+        records = ((call, self.call(call)) for call in calls)
+        return (encode(record) + b"\n" for call, record in records if call.tests != (SET_ASIDE,))
 
     def miss_text(self, call: Call) -> str:
         assert call.miss
         self.call(call)
-        return self.masker.text(self._redactor.deviation(call.miss).message)
+        return self.masker.text(self._credentials.masked_deviations([call.miss], self._masker.mask)[0].message)
 
     def _step(self, step: StepRecord) -> StepRecord:
-        request, expect, response = map(self._redactor.headers_in, (step.request, step.expect, step.response))
+        request, expect, response = map(self._masked, (step.request, step.expect, step.response))
         return replace(step, request=request, expect=expect, response=response)
 
     def execution(self, trial: Trial, calls: Sequence[Call]) -> TestExecution:
@@ -77,7 +89,7 @@ class Records:
             earlier_steps=earlier,
             calls=list(map(self.call, calls[:MAX_CALLS_SHOWN])),
             calls_omitted=max(0, len(calls) - MAX_CALLS_SHOWN),
-            deviations=list(map(self._redactor.deviation, trial.deviations)),
+            deviations=self._credentials.masked_deviations(trial.deviations, self._masker.mask),
             error=trial.error,
         )
 

@@ -14,6 +14,7 @@ from harness.declarative.calls import CallExpectations
 from harness.declarative.captures import captured
 from harness.declarative.records import step_record
 from harness.declarative.trial import Trial
+from harness.declarative.verdicts import MAX_DEVIATIONS, of_calls
 from harness.declarative.windows import Windows, needs_windows
 from harness.matching.compare import deviation
 from harness.model.base import Invalid, format_duration
@@ -22,13 +23,11 @@ from harness.model.resources import Service, Step
 from harness.model.result import Deviation
 from harness.model.scenario import Settle
 from harness.protocols.calls import Observed
-from harness.protocols.driver import Check, Driver, Undelivered
+from harness.protocols.driver import UNNOTICED_REDIRECT, Check, Driver, Undelivered
 from harness.protocols.journal import Journal
 from harness.system.waiting import until
 from harness.templates.filling import filled
 from harness.templates.language import Values, now
-
-MAX_DEVIATIONS = 50
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ class StepRunner:
             await windows.watch(time.time(), lambda call: trial.id in call.tests and expected.concern(call))
             trial.by_timing = True
         if expected:
-            trial.deviations += expected.deviations(windows.log.by_test[trial.id])
+            trial.deviations += of_calls(trial, windows)
         trial.open_calls = None
 
     async def _step(self, trial: Trial, written: Step, tags: dict[str, str], values: dict[str, Any]) -> None:
@@ -140,6 +139,9 @@ class StepRunner:
             windows.last_response_at = time.time()
             windows.log.note_exchange(trial.id, windows.last_response_at)
         deviations = list(islice(check(response), MAX_DEVIATIONS))
+        reads_body = any(path.startswith(("$", "text")) for path in step.capture.values())
+        if reads_body or any(entry.count != 0 for entry in step.expect.calls):
+            deviations = [found for found in deviations if found.field != UNNOTICED_REDIRECT]
         for name, path in step.capture.items() if not deviations else ():
             values[name] = captured(path, response)
             if values[name] is UNSET:

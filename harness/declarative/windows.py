@@ -4,11 +4,14 @@ import asyncio
 import re
 import time
 from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
 
 from harness.declarative.trial import Trial
 from harness.model.resources import Expect, ExpectedCall, Test
 from harness.model.scenario import Settle
-from harness.model.template import templates_in
+from harness.model.template import is_template
 from harness.protocols.calls import Call, CallLog
 
 _WHOLE_UNIQUE = re.compile(r"\{\{\s*unique\s*(?:\|\s*(?:upper|lower|urlencode|tojson)\s*)*\}\}")
@@ -19,7 +22,23 @@ _LONGEST_SLEEP = 0.1
 
 def is_named(entry: ExpectedCall) -> bool:
     """Whether only a call that carries the Test's own value can match it."""
-    return any(_WHOLE_UNIQUE.search(text) and "{%" not in text for text in templates_in(entry.part))
+    return _requires_unique(entry.part)
+
+
+def _requires_unique(part: Any) -> bool:
+    if isinstance(part, Struct):
+        return any(_requires_unique(getattr(part, name)) for name in part.__struct_fields__)
+    if isinstance(part, dict):
+        choices = part.get("$in")
+        others = (item for key, item in part.items() if key not in ("$not", "$in") and not _is_choice(key, item))
+        return any(map(_requires_unique, others)) or (isinstance(choices, list) and all(map(_requires_unique, choices)))
+    if isinstance(part, list | tuple):
+        return any(map(_requires_unique, part))
+    return is_template(part) and "{%" not in part and bool(_WHOLE_UNIQUE.search(part))
+
+
+def _is_choice(key: str, item: Any) -> bool:
+    return key == "$regex" and bool(re.search(r"\||\)[?*]|\(\?<?!", _WHOLE_UNIQUE.sub("", item)))
 
 
 def takes_anonymous_calls(expect: Expect) -> bool:
@@ -45,7 +64,12 @@ class Windows:
         return self.rule.window(self.log.slowest_named)
 
     def is_red(self, trial: Trial) -> bool:
-        return bool(trial.deviations or trial.error or any(call.miss for call in self.log.by_test[trial.id]))
+        return bool(
+            trial.deviations
+            or trial.error
+            or self.log.failures
+            or any(call.miss for call in self.log.by_test[trial.id])
+        )
 
     def anonymous_since(self, began: float) -> Call | None:
         """One that no Test could be given, since several ran at once."""

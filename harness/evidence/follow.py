@@ -1,6 +1,7 @@
 """Reads a growing file as whole lines. Each call costs only what is new."""
 
 import os
+import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +11,7 @@ from harness.model.errors import Refused
 
 MAX_LINE_BYTES = 16 << 20
 CHUNK_BYTES = 128 << 10
+_UTF16_WITHOUT_A_MARK = re.compile(rb"\0?(?:[ -~]\0){4}")
 OVERLONG = b"(a line longer than the limit of 16 MiB)"
 
 
@@ -19,14 +21,16 @@ def fragments_file(capture: Path) -> Path:
 
 
 def refuse_utf16(start: bytes, path: Path) -> None:
-    if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+    if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or _UTF16_WITHOUT_A_MARK.match(start):
         raise Refused.at(path, "is UTF-16 text; save it as UTF-8", 1)
 
 
 class LineSplitter:
-    """Cuts a stream into lines, and holds back the unterminated `tail`."""
+    """Cuts a stream into lines, and holds back the unterminated `tail`. In a log, a bare CR ends a line too."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_log: bool = False) -> None:
+        self._is_log = is_log
+        self._after_return = False
         self._tail = bytearray()
         self._overlong = self._has_begun = False
 
@@ -44,6 +48,9 @@ class LineSplitter:
             # A file that was emptied under its writer begins with a hole.
             data = data.lstrip(b"\0")
             self._has_begun = bool(data)
+        if self._is_log and data:
+            data, self._after_return = data.removeprefix(b"\n" * self._after_return), data.endswith(b"\r")
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         lines = data.split(b"\n")
         rest = lines.pop()
         if lines:
@@ -61,10 +68,10 @@ class LineSplitter:
 class Follower:
     """`offset` is how far the file has been read, and `line_end` where its last whole line ends."""
 
-    def __init__(self, path: Path, start: int = 0) -> None:
+    def __init__(self, path: Path, start: int = 0, *, is_log: bool = False) -> None:
         self.path = path
         self.offset = self.line_end = start
-        self.splitter = LineSplitter()
+        self.splitter = LineSplitter(is_log=is_log)
         self._file: BinaryIO | None = None
 
     @property
@@ -106,9 +113,9 @@ class Follower:
             self._file.close()
 
 
-def read_lines(path: Path) -> Iterator[list[bytes]]:
+def read_lines(path: Path, *, is_log: bool = False) -> Iterator[list[bytes]]:
     """A finished file, in batches. Its last line needs no newline."""
-    splitter = LineSplitter()
+    splitter = LineSplitter(is_log=is_log)
     try:
         with path.open("rb") as file:
             data = file.read(CHUNK_BYTES)

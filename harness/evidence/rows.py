@@ -12,25 +12,26 @@ from typing import Any
 import msgspec
 
 from harness.evidence.follow import read_lines, refuse_utf16
-from harness.matching.json import NOT_JSON, decode_object
+from harness.matching.json import MAX_DEPTH, NOT_JSON, decode_object, is_too_deep
 from harness.model.errors import Refused
 
 Row = dict[str, Any]
 Line = bytes | msgspec.Raw
+ROW = f"a JSON object in UTF-8, nested at most {MAX_DEPTH} deep"
 BATCH_ROWS = 1000
 LINE_SUFFIXES = (".ndjson", ".jsonl")
 
 
 def decode_lines(lines: Sequence[Line], first: int) -> tuple[list[Row], Sequence[int], list[tuple[int, bytes]]]:
     """The rows, the line number of each, and the non-blank lines that are not JSON objects."""
-    try:
-        return list(map(decode_object, lines)), range(first, first + len(lines)), []
-    except NOT_JSON:
-        pass
+    may_be_deep = max(map(len, lines), default=0) > 2 * MAX_DEPTH and any(map(is_too_deep, map(bytes, lines)))
+    with suppress(*NOT_JSON):
+        if not may_be_deep:
+            return list(map(decode_object, lines)), range(first, first + len(lines)), []
     rows, numbers, malformed = [], [], []
     for number, line in enumerate(lines, first):
         try:
-            rows.append(decode_object(line))
+            rows.append(decode_object(b"" if may_be_deep and is_too_deep(bytes(line)) else line))
             numbers.append(number)
         except NOT_JSON:
             if text := bytes(line).strip():
@@ -51,8 +52,8 @@ def row_batches(path: Path) -> Iterator[list[Row]]:
             number, text = malformed[0]
             shown = text[:80].decode(errors="replace")
             if path.suffix in LINE_SUFFIXES:
-                raise Refused.at(path, f"each line must be one JSON object in UTF-8, not: {shown}", number)
-            raise Refused.at(path, f"row {number} must be a JSON object in UTF-8, not: {shown}")
+                raise Refused.at(path, f"each line must be {ROW}, not: {shown}", number)
+            raise Refused.at(path, f"row {number} must be {ROW}, not: {shown}")
         first += len(lines)
         if rows:
             yield rows

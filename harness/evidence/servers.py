@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from harness.evidence.parser import Origin, Parser
+from harness.evidence.parser import Origin, Parser, UnreadableLine
 from harness.evidence.rows import Row
 
 _COMBINED = re.compile(rb'[^"]*\] "(\S+) (\S+)(?: [^"]*)?" (\d{3}) ')
+_ERROR_LOG = re.compile(rb"\[(?:debug|info|notice|warn|error|crit|alert|emerg)\]")
 _SHORT = re.compile(rb"(/.*)\|(\d{3})")
 _MONITOR = re.compile(rb'\+?\d+\.\d+ \[\d+ .*?\] (".*)')
 _QUOTED = re.compile(rb'"((?:[^"\\]++|\\.)*+)"')
@@ -24,6 +25,7 @@ def _unescaped(escaped: bytes) -> str:
 
 def nginx_access(origin: Origin) -> Parser:
     prefix = f"/e2e/{origin.scenario}/"
+    request = re.compile(rb'"[A-Z]+ %b|^%b' % ((re.escape(prefix).encode(),) * 2))
 
     def parse(line: bytes) -> Iterator[Row]:
         if found := _SHORT.fullmatch(line):
@@ -31,6 +33,8 @@ def nginx_access(origin: Origin) -> Parser:
         elif found := _COMBINED.match(line):
             # As $uri would show it, so that both formats give the same row.
             method, path, status = _unescaped(found[1]), unquote(_unescaped(found[2]).partition("?")[0]), found[3]
+        elif request.search(line) and not _ERROR_LOG.search(line):
+            raise UnreadableLine
         else:
             return
         if path.startswith(prefix):
@@ -47,6 +51,8 @@ def redis_monitor(origin: Origin) -> Parser:
             key = _unescaped(arguments[1])
             if key.startswith(f"{origin.scenario}:"):
                 yield origin.row({"event_id": key, "key": key, "command": "SET", "value": _unescaped(arguments[2])})
+        elif f'"set" "{origin.scenario}:'.encode() in line.lower():
+            raise UnreadableLine
 
     return parse
 

@@ -44,6 +44,9 @@ class Family:
     async def check(self) -> None:
         """Raises Death if a service has died."""
 
+    async def check_health(self, patience: float) -> None:
+        """As `verify` ends. Raises Death for a service that is unhealthy, and stays so for that many seconds."""
+
     async def resume(self) -> None:
         """A kept run goes on. Raises Refused if its stack is no longer the one that its files describe."""
 

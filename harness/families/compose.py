@@ -7,26 +7,23 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from harness import extensions
-from harness.families.base import Family
 from harness.families.context import Context
+from harness.families.project import ProjectFamily
 from harness.model.base import Address
 from harness.model.errors import Refused, RunError, suggestion
-from harness.model.result import ServiceState
 from harness.model.template import texts_in
 from harness.routing.base import Router
 from harness.stack.compose import Compose
-from harness.stack.engine import Engine, connect, engine_variables, in_thread, run_labels
+from harness.stack.engine import Engine, connect, in_thread, run_labels
 from harness.stack.faults import service_fault
 from harness.stack.isolate import FixedNames, Isolation, Model, tag_builds
 from harness.stack.stack import Stack
-from harness.stack.stopping import stop_services
-from harness.stack.sweep import sweep
 from harness.system.listener import Listener
 from harness.system.output import Output
 from harness.system.turns import take_turns
 
 
-class ComposeFamily(Family):
+class ComposeFamily(ProjectFamily):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._stack: Stack | None = None
@@ -54,15 +51,12 @@ class ComposeFamily(Family):
         private = [context.results, context.files.path, *([context.directory] if layout.layers[1:] else [])]
         isolation = Isolation(model, project, run_labels(context.id), self._fixed_names(), private)
         isolation.apply()
-        if context.settings.project_name:
-            turns.append(f"the Compose project {project}")
         if turns := turns + isolation.turns:
             await take_turns(turns, context.id, context.waiting)
             # The run whose turn it was may have been killed.
             await engine.ask(context.reap_dead_runs)
         stack = Stack(engine, self._compose, isolation, active, layout.settings.may_exit)
-        await stack.refuse_strangers()
-        context.files.amend(project=project, engine_variables=engine_variables(context.env))
+        await self.claim(stack, isolation.fixed_volumes)
         self._stack = stack
         await stack.create_networks(context.waiting)
         self._router: Router = extensions.find("routers", context.settings.router)(stack, context.settings)
@@ -108,8 +102,7 @@ class ComposeFamily(Family):
         context.env["COMPOSE_FILE"] = str(model_file)
         if context.invocation:
             await stack.build(self._builders, context.invocation, context.waiting)
-        stack.deaths.on_death, stack.deaths.on_change = context.fail, context.addresses.forget
-        await stack.deaths.start()
+        await self.watch_deaths()
 
     async def up(self) -> None:
         await self.stack.up()
@@ -118,26 +111,11 @@ class ComposeFamily(Family):
         waits = self._stack.readiness.pending if self._stack and self._stack.networks else {}
         return "; ".join(f"{name} {state}" for name, state in waits.items())
 
-    async def check(self) -> None:
-        if self._stack:
-            await self._stack.deaths.check()
-
     async def resume(self) -> None:
         if json.dumps(await self._resolve()) != self._as_started:
             remedy = f"run `harness down {self.context.scenario.id}`, and start again"
             raise Refused.because(f"the Compose file, or a variable that it uses, has changed; {remedy}")
-        await self.stack.deaths.forgive_restarts()
-
-    async def collect(self) -> list[ServiceState]:
-        return await self._stack.collect(self.context.service_logs) if self._stack else []
-
-    async def stop(self, since: float) -> bool:
-        return await stop_services(self.stack, since)
-
-    async def down(self) -> None:
-        if stack := self._stack:
-            await stack.engine.changes_done()
-            await stack.engine.ask(sweep, stack.api, self.context.id, stack.project, self.context.results)
+        await super().resume()
 
     async def exec_command(self, service: str, command: Sequence[str]) -> list[str]:
         return ["docker", "exec", "-i", (await self.stack.containers(service))[0].id, *command]

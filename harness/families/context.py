@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.load.scenario import Scenario
 from harness.model.errors import RunError
 from harness.model.settings import Settings
+from harness.store.credentials import Credentials
 from harness.store.layout import LOGS
 from harness.system.addresses import Addresses
 from harness.system.processes import Processes
@@ -29,6 +30,7 @@ class Context:
     waiting: Waiting
     fail: Callable[[RunError], None]
     reap_dead_runs: Callable[[], object]
+    credentials: Credentials = field(default_factory=Credentials)
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -46,6 +46,10 @@ class CaptureWatch:
     def found(self) -> bool:
         return self._follower.found
 
+    @property
+    def size(self) -> int:
+        return self._follower.offset - self._start
+
     async def read(self) -> None:
         if self._follower.was_replaced():
             self._begin_again(0)

@@ -20,7 +20,8 @@ _wait_until() {
 }
 
 wait_for_http() {
-  _wait_until "${2:-30}" "$1 to answer" curl --fail --silent --output /dev/null --max-time 2 -- "$1"
+  _wait_until "${2:-30}" "$1 to answer" curl --fail --silent --output /dev/null --max-time 2 \
+    --noproxy "localhost,127.0.0.1,127.0.0.0/8,::1,0.0.0.0,${no_proxy:-${NO_PROXY:-}}" -- "$1"
 }
 
 wait_for_file() {

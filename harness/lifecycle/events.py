@@ -5,8 +5,8 @@ import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing, suppress
 from itertools import compress
 from pathlib import Path
 
@@ -51,7 +51,7 @@ class RoundEvents:
         self._family = family
         self._capture = self.context.results / names.CAPTURE
         if self.context.scenario.layout.sinks:
-            rig.capture_file = CaptureFile(self._capture, self.context.fail)
+            rig.capture_file = CaptureFile(self._capture, self.context.settings.capture_limit, self.context.fail)
         files = self.context.results.rglob("*") if self.since else ()
         self._sizes = {file: file.stat().st_size for file in files if file.is_file()}
         self._counting = Follower(self._capture, self.size_before(self._capture))
@@ -89,6 +89,15 @@ class RoundEvents:
         if self.source:
             self.source.read()
 
+    @asynccontextmanager
+    async def during_fault(self) -> AsyncIterator[None]:
+        log = self.rig.boundaries.journal.log
+        log.faults_under_way += 1
+        try:
+            yield
+        finally:
+            log.faults_under_way -= 1
+
     def count_rows(self) -> int:
         rules = sink_rules(self.context.scenario.oracle or OracleConfig("exact_once_ordered"), FILLED_IN)
         renumbered = self.earlier.sent and not {"event_id", "seq"}.isdisjoint(rules.identity)
@@ -109,7 +118,7 @@ class RoundEvents:
         self.workload.ledger.copy_expected(so_far)
         with suppress(Refused):
             oracle = await asyncio.to_thread(Oracle, scenario.oracle, so_far)
-            sieve = Sieve(oracle.expectation, self.earlier, None)
+            sieve = Sieve(oracle.expectation, self.earlier)
             with closing(CaptureWatch(oracle, self._capture, self.size_before(self._capture), None, sieve)) as watch:
                 await watch.read()
             self.was_given_up = is_lost_cause(oracle.sink)

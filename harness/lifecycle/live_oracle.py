@@ -21,6 +21,7 @@ from harness.model.result import OracleResult, Status, Trouble
 from harness.oracle.comparison import Comparison
 from harness.oracle.judge import Oracle
 from harness.oracle.outlook import is_broken, is_lost_cause
+from harness.sinks.capture import require_within_limit
 from harness.store.layout import ACTUAL, EMITTED, EXPECTED, SOURCE
 from harness.system.waiting import SILENCE_SECONDS, Waited, settle
 from harness.workload.events import Events
@@ -90,21 +91,19 @@ class LiveOracle:
         events, emitted = self._events, path if (path := self._results / EMITTED).exists() else None
         self._oracle = oracle = await asyncio.to_thread(self._load, emitted)
         cleanup.callback(oracle.discard)
-        self._sieve = self._sieve_for(oracle.sink, emitted)
+        self._sieve = self._sieve_for(oracle.sink)
         start = events.size_before(capture) if capture.is_relative_to(self._results) else 0
         self._watch = cleanup.enter_context(
             closing(CaptureWatch(oracle, capture, start, self._results / ACTUAL, self._sieve))
         )
         self._source: SourceWatch | None = None
         if events.source and oracle.source:
-            watch = SourceWatch(
-                events.source, oracle.source, self._results / SOURCE, self._sieve_for(oracle.source, None)
-            )
+            watch = SourceWatch(events.source, oracle.source, self._results / SOURCE, self._sieve_for(oracle.source))
             self._source = cleanup.enter_context(closing(watch))
 
-    def _sieve_for(self, side: Comparison, emitted: Path | None) -> Sieve:
+    def _sieve_for(self, side: Comparison) -> Sieve:
         """A kept run may be verified again, and the markers of the first time are still in its files."""
-        sieve = Sieve(side.expectation, self._events.earlier, emitted)
+        sieve = Sieve(side.expectation, self._events.earlier)
         sieve.markers |= dict.fromkeys(written_identities(self._events.marker_rows, sieve.keys))
         return sieve
 
@@ -114,6 +113,7 @@ class LiveOracle:
 
     async def _look(self) -> tuple[bool, int]:
         await self._watch.read()
+        require_within_limit(self._watch.size, self._context.settings.capture_limit)
         if self._source:
             self._source.read()
         if self._broken_at is None and any(map(is_broken, self._sides)):
@@ -169,6 +169,9 @@ class LiveOracle:
             raise RunError(f"after {spent} there is no {capture}; declare a sink in scenario.yaml, or write that file")
         if self._source:
             self._source.finish(spent)
+        for capture_of_sink in self._events.rig.captures if waited == "settled" else ():
+            capture_of_sink.take_open_rows()
+        await self._watch.read()
         frozen = self._watch.freeze(window)
         self._context.notes += self._notes(waited)
         if file := self._events.rig.capture_file:
@@ -196,7 +199,8 @@ class LiveOracle:
         unfinished, silence = sum(bool(stream.tail.strip()) for stream in streams), format_duration(SILENCE_SECONDS)
         connections, late = plural(unfinished, "open connection"), self._sieve.set_aside
         notes = {
-            f"{connections} had sent text without its newline, which is not a row yet": unfinished,
+            f"{connections} had sent text without its newline, which is not a row yet": unfinished
+            and waited != "settled",
             f"{plural(late, 'row')} of an earlier workload came late, and did not count": late,
             f"the run could no longer pass, so it ended after {silence} of silence": waited == "hopeless",
         }

@@ -10,9 +10,11 @@ from harness.declarative.boundaries import Boundaries
 from harness.model.base import Address, variable_suffix
 from harness.model.errors import RunError
 from harness.model.resources import TestPlan
+from harness.model.result import ServiceState
 from harness.model.settings import Settings
 from harness.model.template import texts_in
 from harness.sinks.capture import Capture, CaptureFile, SinkListener
+from harness.store.credentials import Credentials
 from harness.system.addresses import Addresses
 from harness.system.listener import Listener
 from harness.system.waiting import together
@@ -33,17 +35,31 @@ def _fixed_ports(scenario: "Scenario") -> list[str]:
     return [f"host port {port}" for port in ports]
 
 
+def _beside(family: "Family") -> list["Family"]:
+    from harness.families.project import ProjectFamily, ScriptsStack
+
+    is_open = family.context.scenario.layout.scripts and not isinstance(family, ProjectFamily)
+    return [ScriptsStack(family.context)] if is_open else []
+
+
 class Rig:
-    """Without a family it has only boundaries. `capture_file` is the present round's, if there are sinks."""
+    """Without a family it has only boundaries. `capture_file` is the present round's, if there are sinks.
+
+    `families` also has the one that looks after containers which scripts start.
+    """
 
     def __init__(self, plan: TestPlan, settings: Settings, family: "Family | None" = None) -> None:
         self.family = family
         self.addresses = family.context.addresses if family else Addresses()
-        self.boundaries = Boundaries(plan, settings, self.addresses, family.execute if family else None)
+        self.credentials = family.context.credentials if family else Credentials()
+        self.boundaries = Boundaries(
+            plan, settings, self.addresses, family.execute if family else None, self.credentials
+        )
         self.sinks: list[tuple[str, SinkListener]] = []
         self.captures: list[Capture] = []
         self.capture_file: CaptureFile | None = None
         self._listening: list[Listener] = []
+        self.families = [family, *_beside(family)] if family else []
 
     async def start(self, certificate_file: Path) -> None:
         """All that comes before `up`, whichever script implements that."""
@@ -51,13 +67,31 @@ class Rig:
         if self.boundaries.needs_authority:
             self.boundaries.create_authority(certificate_file)
         if family:
-            await family.prepare(_fixed_ports(family.context.scenario))
+            context = family.context
+            project = (
+                [f"the Compose project {context.env['COMPOSE_PROJECT_NAME']}"] if context.settings.project_name else []
+            )
+            await family.prepare(_fixed_ports(context.scenario) + project)
         for name, listeners in (await self._listeners_by_name()).items():
             for port, local in (await self._offer(name, listeners)).items():
                 self.addresses.offered[Address(name, port)] = local
         if family:
             family.context.env.update(self._variables(family.context.scenario))
-            await family.arm()
+        for each in self.families:
+            await each.arm()
+
+    async def check(self) -> None:
+        for family in self.families:
+            await family.check()
+
+    async def collect(self) -> list[ServiceState]:
+        return [state for family in self.families for state in await family.collect()]
+
+    async def stop(self, since: float) -> bool:
+        return any([await family.stop(since) for family in self.families])
+
+    async def down(self) -> None:
+        await together(*(family.down() for family in self.families))
 
     def _present_file(self) -> CaptureFile:
         assert self.capture_file

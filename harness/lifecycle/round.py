@@ -1,6 +1,7 @@
 """One workload and its verdict. Nothing in a round is reset: the next one replaces it."""
 
 import asyncio
+import os
 import time
 from collections.abc import Awaitable, Mapping
 from pathlib import Path
@@ -16,7 +17,7 @@ from harness.model.progress import Observer
 from harness.model.resources import TestPlan
 from harness.model.result import Closing, Fault, OracleResult, Result, Status, Trouble, worst
 from harness.model.scenario import Settle
-from harness.protocols.calls import SET_ASIDE, CallLog
+from harness.protocols.calls import CallLog
 from harness.store.layout import CALLS
 from harness.store.masking import Masker
 from harness.system.waiting import together
@@ -98,7 +99,7 @@ class Round:
         await together(self.tests.watch(since or time.time()), *filter(None, [judge_rows]))
 
     def judge(self, masker: Masker) -> Findings:
-        records, windows = Records(masker), self.tests.windows
+        records, windows = Records(masker, self._rig.credentials), self.tests.windows
         tests = self.tests.judge(records)
         closing = Closing(tests_by_timing=tests.by_timing, call_window=windows.length if tests.by_timing else None)
         findings = Findings(tests, records.masker, closing, notes=tuple(self._advice()))
@@ -138,17 +139,17 @@ class Round:
 
     def judge_the_stop(self, findings: Findings, *, clean: bool) -> Findings:
         """Once the stack is gone."""
-        records = Records(findings.masker)
+        records = Records(findings.masker, self._rig.credentials)
         tests = self.tests.judge_late_calls(findings.tests, records)
         if self.events:
             self.events.judge_late_rows()
         closing = replace(findings.closing, clean_stop=clean)
         return self._with_rows(findings._replace(tests=tests, masker=records.masker, closing=closing))
 
-    def store_calls(self, directory: Path, masker: Masker) -> Masker:
+    def store_calls(self, directory: Path | None, masker: Masker) -> Masker:
         """Returns a masker that knows their credentials too."""
-        records = Records(masker)
-        if calls := [call for call in self._log.calls if call.tests != (SET_ASIDE,)]:
-            with (directory / CALLS).open("wb") as file:
+        records = Records(masker, self._rig.credentials)
+        if calls := self._log.calls:
+            with open(directory / CALLS if directory else os.devnull, "wb") as file:
                 file.writelines(records.call_lines(calls))
         return records.masker

@@ -32,7 +32,9 @@ from harness.report.files import write_reports
 from harness.store import layout as names
 from harness.store.directory import make_uploadable, note_additions, own_files, remove_reports, seal
 from harness.store.masking import Masker
+from harness.store.scrubbing import scrub
 from harness.system.addresses import Addresses
+from harness.system.failures import catch_background_failures
 from harness.system.paths import shown
 from harness.system.processes import Processes, tail_of
 from harness.system.waiting import together
@@ -54,9 +56,9 @@ class Run:
         self._variables = ChainMap(
             run_variables(plan.settings, plan.files, record, directory), round_variables(plan.scenario, caller)
         )
-        processes = Processes(record.id, self._variables, directory)
+        processes = Processes(record.id, self._variables, directory, lambda error: self.supervisor.fail(error))
         self.masker = Masker(record.mask_key, record.secret_values)
-        self.supervisor = Supervisor(processes, observe)
+        self.supervisor: Supervisor = Supervisor(processes, observe)
         self.context = Context(
             id=record.id,
             scenario=plan.scenario,
@@ -78,6 +80,7 @@ class Run:
         self._findings: Findings | None = None
         self._collected = self._left_something = self._closing = self._stopped_cleanly = False
         self._down_began = 0.0
+        catch_background_failures(self.supervisor.fail)
         self.phases = self._new_round(EarlierRounds())
         self._merge(plan.scenario)
 
@@ -124,7 +127,8 @@ class Run:
         if scenario:
             self._merge(scenario)
             self._variables.maps[1] = round_variables(scenario, caller)
-            await self.family.resume()
+            for family in self.rig.families:
+                await family.resume()
         note_additions(context.results)
         if scenario:
             # Before its oracle and its Tests give way to the new ones.
@@ -146,7 +150,7 @@ class Run:
         if phases[0] == "verify" and self.phases.round.tests.has_run:
             self.context.notes.append("the Tests were judged again, not sent again; run_workload sends them")
         whole = self.supervisor.limit(self.context.scenario.layout.settings.timeout)
-        work = {"up": self._up, "run_workload": self.phases.run_workload, "verify": self.phases.verify}
+        work = {"up": self._up, "run_workload": self.phases.run_workload, "verify": self._verify}
         for name in phases:
             if await self._phase(name, self._checked(work[name]), whole) == "error":
                 break
@@ -160,13 +164,19 @@ class Run:
 
     async def _checked(self, work: Callable[[], Awaitable[None]]) -> None:
         await work()
-        await self.family.check()
+        await self.rig.check()
 
     async def _up(self) -> None:
         await self.rig.start(self.context.files.path / names.CA_FILE)
         if workload := self.context.scenario.workload:
             import_meanwhile(*{module for _, step in workload.walk() for module in step.imports()})
         await self._script_or_default("up")
+
+    async def _verify(self) -> None:
+        await self.phases.verify()
+        had_faults = self.phases.events.faults
+        for family in self.rig.families:
+            await family.check_health(self.context.scenario.layout.settings.settle.deadline if had_faults else 0)
 
     async def _script_or_default(self, phase: str) -> None:
         await (run_script(self.context, phase) if self.context.scenario.layout.script(phase) else self.default(phase))
@@ -177,10 +187,10 @@ class Run:
         elif phase == "run_workload":
             await self.phases.default_workload()
         elif phase == "collect":
-            self._result = replace(self._result, services=await self.family.collect())
+            self._result = replace(self._result, services=await self.rig.collect())
         elif phase == "down":
             await self._stop()
-            await self.family.down()
+            await self.rig.down()
         else:
             raise RunError(f"'{phase}' is not a phase")
 
@@ -213,9 +223,9 @@ class Run:
         """Undoes faults that were cut short, and looks for a death: a step often fails before the engine says why."""
         workload = self.phases.events.workload
         steps = [(workload.heal, _TIDYING_SECONDS)] if workload else []
-        for step, seconds in steps if isinstance(error, Death) else [*steps, (self.family.check, 3.0)]:
+        for step, seconds in steps if isinstance(error, Death) else [*steps, (self.rig.check, 3.0)]:
             cause = await self.supervisor.watch("", step(), self.supervisor.limit(seconds), lambda: ("", ""))
-            if cause and (isinstance(cause, Death) or step != self.family.check):
+            if cause and (isinstance(cause, Death) or step != self.rig.check):
                 self._add(cause, phase)
 
     async def _collect(self) -> None:
@@ -257,14 +267,14 @@ class Run:
 
     async def _stop(self) -> None:
         if self._closing and self.context.scenario.layout.settings.settle.stop and not self.supervisor.signal:
-            self._stopped_cleanly = await self.family.stop(self._down_began)
+            self._stopped_cleanly = await self.rig.stop(self._down_began)
 
     async def _remove_everything(self, seconds: float) -> Status:
         """Whatever down.sh did. What cannot be removed here is left to the watchdog."""
         current = self.phases.round
 
         async def sweep() -> None:
-            await together(self.family.down(), *([current.drain()] if self._closing else []))
+            await together(self.rig.down(), *([current.drain()] if self._closing else []))
 
         self.phases.events.stop_following()
         # The engine may still be carrying out what a command asked of it before it was ended.
@@ -279,7 +289,10 @@ class Run:
         remove_merged(self.context.files)
         if not self._closing or not self._findings:
             return "passed"
-        self._findings = current.judge_the_stop(self._findings, clean=self._stopped_cleanly)
+        try:
+            self._findings = current.judge_the_stop(self._findings, clean=self._stopped_cleanly)
+        except (RunError, OSError) as error:
+            self._add(error, "down")
         return self._judge().status
 
     def _so_far(self, *, kept: bool = False) -> Result:
@@ -297,22 +310,25 @@ class Run:
         return conclude(self.masker.within(self._findings.added_to(result) if self._findings else result))
 
     def _report(self, *, final: bool) -> Result:
-        results = self.context.results
+        results, phase = self.context.results, "down" if final else "collect"
         try:
-            self.phases.events.store(kept=not final)
-            self._learn(self.phases.round.store_calls(results, self.masker))
+            try:
+                self._learn(self.phases.round.store_calls(results, self.masker))
+                self.phases.events.store(kept=not final)
+            except OSError as error:
+                self._add(error, phase)
             if final and (results / names.LATE).exists():
                 self.context.notes.append(f"rows that are no event of this workload came late; see {names.LATE}")
             # While the stack lives, a file that it writes to cannot be replaced.
             finished = [*map(self.context.log, PHASES), *self.context.service_logs.glob("*"), results / names.CALLS]
-            for file in own_files(results) if final else finished:
-                self.masker.scrub(file)
+            for failure in scrub(self.masker, own_files(results) if final else finished, results):
+                self._add(RunError(failure), phase)
             if final and self.context.env.get("GITHUB_ACTIONS"):
                 make_uploadable(results)
             write_reports(result := self._so_far(kept=not final), results)
             seal(results)
         except OSError as error:
-            self._add(error, "down" if final else "collect")
+            self._add(error, phase)
             result = self._so_far(kept=not final)
             with suppress(OSError):
                 remove_reports(results)

@@ -1,5 +1,6 @@
 """The phases that a scenario's scripts may replace, and what those scripts call back for."""
 
+from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from harness.families.context import Context
 from harness.lifecycle.events import RoundEvents
 from harness.lifecycle.live_oracle import Judged
 from harness.lifecycle.round import Round
+from harness.matching.json import NOT_JSON, decode_object
 from harness.model.errors import Refused, RunError, Unmet
 from harness.model.result import Trouble
 from harness.store import layout as names
@@ -14,12 +16,16 @@ from harness.store.results import read_result
 from harness.system.output import with_last_line
 from harness.system.processes import script_command, tail_of
 
+_VERDICT_KEYS = ("passed", "ok", "success", "status", "result", "verdict", "outcome")
+_FAILED = ("false", "failed", "fail", "failure", "error", "red")
+
 
 async def run_script(context: Context, phase: str) -> None:
-    log = context.log(phase)
+    log, own_result = context.log(phase), context.results / f"script-{names.RESULT}"
     try:
         code = await context.processes.logged(script_command(context.directory / f"{phase}.sh"), log)
     finally:
+        has_result = (context.results / names.RESULT).exists()
         for name in (names.RESULT, names.SUMMARY):
             with suppress(FileNotFoundError):
                 (context.results / name).replace(context.results / f"script-{name}")
@@ -27,6 +33,18 @@ async def run_script(context: Context, phase: str) -> None:
         how = f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"
         said = tail_of(log)
         raise (Unmet if phase == "verify" and code > 0 else RunError)(with_last_line(f"{phase}.sh {how}", said), said)
+    if has_result and _verdict_in(own_result) is False:
+        raise Unmet(f"{phase}.sh wrote a {names.RESULT} that says that it failed", tail_of(own_result))
+
+
+def _verdict_in(file: Path) -> bool | None:
+    """That of a result in a script's own format. The harness's is judged as a whole."""
+    with suppress(OSError, *NOT_JSON):
+        said = decode_object(file.read_bytes().removeprefix(BOM_UTF8))
+        words = [str(said[key]).lower() for key in _VERDICT_KEYS if said.get(key) is not None]
+        if words and not {"schema_version", "troubles"} <= said.keys():
+            return not any(word in _FAILED for word in words)
+    return None
 
 
 class RoundPhases:
@@ -55,8 +73,10 @@ class RoundPhases:
         # A default workload that was cut short expects fewer events, so the script cannot excuse it.
         if self._failure:
             raise self._failure
-        if self._context.scenario.workload and not self._has_default_run:
-            self._context.notes.append("workload.yaml was not run: run_workload.sh does not call run_default_phase")
+        layout = self._context.scenario.layout
+        written, script = layout.yaml("workload"), layout.script("run_workload")
+        if written and script and written.parent == script.parent and not self._has_default_run:
+            raise RunError("workload.yaml was not run; call `run_default_phase run_workload` in run_workload.sh")
 
     async def default_workload(self) -> None:
         self._has_default_run = True
@@ -99,8 +119,13 @@ class RoundPhases:
         finally:
             with suppress(Refused):
                 self._adopt(own_result)
-            if self._context.scenario.oracle and not self.events.judgements:
-                self._context.notes.append("oracle.json was not evaluated: verify.sh does not call run_oracle_verify")
+        if self._context.scenario.oracle and not self.events.judgements and not _verdict_in(own_result):
+            if any((folder / names.EXPECTED).exists() for folder in (self._context.results, self._context.directory)):
+                await self.oracle()
+            else:
+                self._context.notes.append(
+                    f"oracle.json was not evaluated, since the workload left no {names.EXPECTED}"
+                )
 
     def _adopt(self, file: Path) -> None:
         """The script ran `harness oracle` itself."""

@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -75,20 +74,15 @@ class EarlierRounds:
 class Sieve:
     """For one side, the sink or the source. `markers` has the time at which each arrived, if it did."""
 
-    def __init__(self, expectation: Expectation, earlier: EarlierRounds, emitted: Path | None) -> None:
+    def __init__(self, expectation: Expectation, earlier: EarlierRounds) -> None:
         self.keys = expectation.rules.identity
         self.markers: dict[bytes, float | None] = dict.fromkeys(earlier.markers(self.keys))
         self.set_aside = 0
         self._expectation = expectation
         self._earlier = earlier.events(self.keys)
-        self._emitted_file = emitted
-
-    @cached_property
-    def _emitted(self) -> set[bytes]:
-        return _identities_in(filter(None, [self._emitted_file]), self.keys)
 
     def _is_own(self, identity: bytes) -> bool:
-        return identity in self._expectation.positions or identity in self._emitted
+        return identity in self._expectation.positions or identity in self._expectation.forbidden
 
     def is_taken(self, identity: bytes) -> bool:
         return identity in self.markers or identity in self._earlier or self._is_own(identity)
@@ -110,7 +104,7 @@ class Sieve:
         found: Skipped = dict.fromkeys(range(len(lines)), "unjudged")
         for place, identity in _delivered_identities(lines, self._expectation.rules).items():
             position = self._expectation.positions.get(identity)
-            if identity in self._emitted if position is None else before.arrived[position]:
+            if identity in self._expectation.forbidden if position is None else before.arrived[position]:
                 del found[place]
             elif identity in self.markers:
                 found[place] = "marker"

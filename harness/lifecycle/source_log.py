@@ -26,7 +26,7 @@ class SourceLog:
         self._since = since
         source_id = source.source_id or source.service or "app"
         self._parser = make_parser(source.parser, Origin(context.scenario.id, source_id, source.pattern))
-        self._followers = [Follower(self.path, size_before(self.path))]
+        self._followers = [Follower(self.path, size_before(self.path), is_log=True)]
         self._stop_service: Callable[[], None] = lambda: None
         self._task: asyncio.Task[None] | None = None
         self._failure: RunError | None = None
@@ -57,7 +57,7 @@ class SourceLog:
         if self._followers[-1].was_replaced():
             if self._followers[-1].was_truncated():
                 self._followers.pop().close()
-            self._followers.append(Follower(self.path))
+            self._followers.append(Follower(self.path, is_log=True))
         for follower in self._followers:
             for lines in follower.batches():
                 self._add(lines)

@@ -44,7 +44,7 @@ def read_text(path: Path) -> str:
         if os.stat(path).st_size > MAX_FILE_BYTES:
             raise Refused.at(path, f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB; split it")
         with open(path, "rb", buffering=0) as file:
-            return file.read().decode("utf-8-sig").replace("\r\n", "\n")
+            return file.read().decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Refused.at(path, "is not UTF-8 text (UTF-16 or a Windows code page?); save it as UTF-8", line) from None

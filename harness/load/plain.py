@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,11 @@ def typed(text: str) -> Any:
     if len(text) < MAX_DIGITS and (number := _NUMBER.fullmatch(text)):
         return exact_number(text) if any(number.groups()) else int(text)
     return _BOOLEANS.get(text, text)
+
+
+def _as_written(text: str, value: Any) -> Any:
+    """What is sent keeps its digits: 10.0 and 19.90 are not 10 and 19.9 to a server with types."""
+    return value if isinstance(value, bool) or "." not in text or repr(value) == text else Decimal(text)
 
 
 def literal_in(node: Node) -> Node | None:
@@ -92,6 +98,8 @@ class PlainReader:
         if isinstance(node, SequenceNode):
             return [self.plain(item, depth + 1) for item in node.value]
         value = typed(node.value) if is_plain(node) else node.value
+        if isinstance(value, int | float | Decimal) and "expected" not in self.marks and not self.any_tag:
+            return _as_written(node.value, value)
         return (
             self.filled(node, "expected" if "expected" in self.marks else "data", place)
             if value is node.value

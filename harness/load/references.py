@@ -31,19 +31,24 @@ def check_names(written: Envelope[Any], file: Path) -> Iterator[Problem]:
         )
 
 
-def check_test(test: TestSpec, environment: Environment | None) -> Iterator[Invalid]:
+def check_test(test: TestSpec, environment: Environment | None, *, alone: bool) -> Iterator[Invalid]:
+    """`alone`: its Environment may be elsewhere."""
     services = {service.id: service for service in environment.spec.services} if environment else {}
     for index, step in enumerate(test.all_steps):
         place = ("steps", index) if test.steps else ()
-        for fault in _check_step(step, services):
+        faults = [*_check_order(step), *(_check_step(step, services) if environment or not alone else ())]
+        for fault in faults:
             yield Invalid(str(fault), *place, *fault.path)
+
+
+def _check_order(step: Step) -> Iterator[Invalid]:
+    if step.expect.calls_in_order and not step.expect.calls:
+        yield Invalid("calls_in_order needs calls", "expect", "calls_in_order")
 
 
 def _check_step(step: Step, services: dict[str, Service]) -> Iterator[Invalid]:
     if step.expect.no_other_calls and not services:
         yield Invalid("no_other_calls needs an Environment, or no call could be seen", "expect", "no_other_calls")
-    if step.expect.calls_in_order and not step.expect.calls:
-        yield Invalid("calls_in_order needs calls", "expect", "calls_in_order")
     for index, call in enumerate(step.expect.calls):
         path = ("expect", "calls", index, "service_id")
         if not services:

@@ -11,6 +11,7 @@ from harness import extensions
 from harness.load.documents import Document, from_node
 from harness.load.nodes import line_of, read_nodes
 from harness.load.references import check_names, check_test
+from harness.load.strays import stray_tests
 from harness.load.variables import Variables
 from harness.model.errors import Problem, Problems, Refused, suggestion
 from harness.model.resources import Envelope, EnvironmentSpec, Resource, TestPlan, TestSpec, TestSuiteSpec
@@ -113,9 +114,10 @@ def plan_tests(loaded: Sequence[Loaded], *, only_selected: bool = False, alone: 
     for index, service in enumerate(environment.spec.services if environment else ()):
         if complaint := extensions.unknown("protocols", service.kind):
             problems.append(environments[0].problem(complaint, "spec", "services", index, "kind"))
-    for test in tests if environment or not alone else ():
+    for test in tests:
         problems += [
-            test.problem(str(fault), "spec", *fault.path) for fault in check_test(test.value.spec, environment)
+            test.problem(str(fault), "spec", *fault.path)
+            for fault in check_test(test.value.spec, environment, alone=alone)
         ]
     problems.refuse_if_any()
     return TestPlan(
@@ -136,6 +138,8 @@ def _repeated_names(loaded: Sequence[Loaded]) -> Iterator[Problem]:
 def plan_from_paths(paths: Sequence[Path], environment: Path | None, variables: Variables) -> TestPlan:
     """What `harness test PATH... --env ENVIRONMENT` runs."""
     loaded = load_all((file for path in paths for file in resource_files(path)), variables)
+    found = {str(document.file) for document in loaded}
+    Problems(stray for path in paths if path.is_dir() for stray in stray_tests(path, found)).refuse_if_any()
     named = set(paths)
     suites = [suite for suite in of_kind("TestSuite", loaded) if suite.file in named]
     if suites:

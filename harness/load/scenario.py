@@ -133,10 +133,10 @@ def _check_scripts(layout: Layout) -> Iterator[Problem]:
                 str(script),
                 1,
             )
-        elif first_line.endswith(b"\r"):
+        elif b"\r" in first_line:
             remedy = "save it with LF, and add `*.sh text eol=lf` to .gitattributes"
             yield Problem(
-                f"has CRLF line endings, which a shell takes for part of each command; {remedy}", str(script), 1
+                f"has CRLF or CR line endings, which a shell takes for part of each command; {remedy}", str(script), 1
             )
         elif script.name == "verify.sh" and not any(line.strip()[:1] not in b"#" for line in content.splitlines()):
             yield Problem(

@@ -40,6 +40,12 @@ def resolve_suite(project: Project, name: str, layouts: Sequence[Layout], via: t
     document = load(files[name], Suite, project.variables(to_run=False))
     suite, problems = document.value, Problems()
     after: dict[str, set[str]] = {}
+    checks_out = any("checkout" in str(step.get("uses")) for step in project.settings.github.setup)
+    if "pull_request_target" in suite.triggers and (suite.only_affected or not checks_out):
+        message = (
+            "on pull_request_target the base branch is checked out, so no change would be tested; use pull_request"
+        )
+        problems.append(document.problem(message, "triggers", "pull_request_target"))
     if suite.selectors:
         ids, faults = suite.selectors.select([Candidate(one.id, one.id, one.settings.tags) for one in layouts])
         after = {scenario: set() for scenario in ids}

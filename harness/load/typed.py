@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
+from decimal import Decimal
 from functools import cache, partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from harness.matching.json import NOT_JSON, decode
 from harness.matching.operators import as_literal, check_matchers
 from harness.model.base import Invalid, parse_duration
 from harness.model.errors import suggestion
+from harness.model.resources import ExpectedCall
 from harness.model.scenario import Sink
 from harness.model.template import is_template
 from harness.templates.places import Place
@@ -34,6 +36,13 @@ _NOUNS: dict[type, str] = {
     shapes.BoolType: "true or false",
 }
 _COLLECTIONS: dict[type, str] = {MappingNode: "a mapping", SequenceNode: "a list"}
+# Empty, any other key still says what is expected.
+_ADD_CHECKS = ("headers", "query", "metadata", "form", "body_contains", "message_contains")
+_FILL_IT = "say what is expected, or remove it"
+_REMEDIES = {
+    "calls": "list the calls, or say `no_other_calls: true` to forbid any",
+    "body": "write null if that is meant",
+}
 # Later E2Engine releases renamed these.
 _OUR_SPELLING = {
     "status_code": ("status",),
@@ -101,7 +110,7 @@ class TypedReader(PlainReader):
             else:
                 meaning = value = self._read(node, inner, name, depth)
         if ("matcher" in marks or "expected" in marks) and "verbatim" not in self.marks:
-            check_matchers(meaning, required="matcher" in marks)
+            check_matchers(meaning, required="matcher" in marks, negated="negated" in self.marks)
         pattern = getattr(inner, "pattern", None)
         if pattern and not is_template(value) and not re.search(pattern, value):
             raise Invalid(f"{name} must be {(shape.extra_json_schema or {})['description']}, not '{value}'")
@@ -148,12 +157,21 @@ class TypedReader(PlainReader):
         shape = self._own_shape(shape, entries, name)
         fields, required = _fields(shape)
         misspelt = set()
+        # A count from a template may be 0.
+        is_negated = (
+            shape.cls is ExpectedCall
+            and "count" in entries
+            and not re.fullmatch("[1-9][0-9]*", str(entries["count"][1].value))
+        )
         for key, (key_node, value) in entries.items():
             if field := fields.get(key):
                 if value.value == "" and _is_number(field.type):
                     self.complain(key_node, f"'{key}' is empty; give it a number, or remove it")
+                elif "check" in self.marks and _checks_nothing(key, value, field, entries):
+                    self.complain(key_node, f"'{key}' is empty, so it checks nothing; {_REMEDIES.get(key, _FILL_IT)}")
                 elif field.required or not is_null(value) or _takes_null(field.type):
-                    values[field.name] = read = self.read(value, field.type, f"'{key}'", depth + 1)
+                    with self.marked("negated") if is_negated else nullcontext():
+                        values[field.name] = read = self.read(value, field.type, f"'{key}'", depth + 1)
                     if is_template(read) and not read.names and isinstance(field.default, float | int):
                         self._leave_unknown(values, field.name)
             elif hasattr(shape.cls, "role") and key in extensions.installed("protocols"):
@@ -206,6 +224,15 @@ def _member_for(node: Node, union: shapes.UnionType) -> shapes.Type:
     return union.types[0]
 
 
+def _checks_nothing(key: str, node: Node, field: shapes.Field, siblings: Collection[str]) -> bool:
+    if is_null(node):
+        return not field.required and (node.value == "" or key == "body_contains" or not _takes_null(field.type))
+    if key == "calls":
+        return not node.value and "no_other_calls" not in siblings
+    is_empty = node.value == [] and type(node) is MappingNode
+    return key in _ADD_CHECKS and (is_empty or (type(node) is ScalarNode and node.value.replace(" ", "") == "{}"))
+
+
 def _is_text(node: Node) -> bool:
     return isinstance(node, ScalarNode) and (not is_plain(node) or isinstance(typed(node.value), str))
 
@@ -229,6 +256,7 @@ def _scalar(shape: shapes.Type, name: str, text: str, *, unquoted: bool = True) 
             raise Invalid(f"{name} must be true or false, not '{text}'")
         return value
     assert isinstance(shape, shapes.IntType | shapes.FloatType), shape
+    value = float(value) if isinstance(value, Decimal) else value
     if type(value) not in ((int,) if isinstance(shape, shapes.IntType) else (int, float)):
         quotes = "; remove the quotes" if isinstance(typed(text), int) and not unquoted else ""
         raise Invalid(f"{name} must be {_NOUNS[type(shape)]}, not '{text}'{quotes}")

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import UNSET
 
-from harness.matching.compare import WHOLE, deviation
-from harness.matching.json import NOT_JSON, decode
-from harness.matching.operators import BOUNDS
+from harness.matching.compare import TEXT, deviation
 from harness.model.result import Deviation
 from harness.model.wire import ExpectedMultimap, Matcher
 
@@ -34,19 +32,12 @@ def multimap_differences(
         if isinstance(wanted, dict):
             holds = _all_satisfy(wanted, found)
         else:
-            holds = WHOLE.matches_in_any_order([wanted] if isinstance(wanted, str) else wanted, found)
+            holds = TEXT.matches_in_any_order([wanted] if isinstance(wanted, str) else wanted, found)
         if not holds:
             shown = found[0] if len(found) == 1 and not isinstance(wanted, tuple) else found or UNSET
             yield deviation(f"{field}.{name}", wanted, shown)
 
 
 def _all_satisfy(matcher: Matcher, values: list[str]) -> bool:
-    if not values or "$unordered" in matcher:
-        return WHOLE.matches(matcher, values or UNSET)
-    if BOUNDS.keys().isdisjoint(matcher):
-        return all(WHOLE.matches(matcher, value) for value in values)
-    try:
-        # A header is always text, so a bound can only mean the number that it spells.
-        return all(WHOLE.matches(matcher, decode(value)) for value in values)
-    except NOT_JSON:
-        return False
+    is_of_all = not values or "$unordered" in matcher
+    return TEXT.matches(matcher, values or UNSET) if is_of_all else all(TEXT.matches(matcher, v) for v in values)

@@ -1,19 +1,22 @@
-"""The matchers that can stand in place of an expected value."""
+"""The matchers that can stand in place of an expected value, and what each takes."""
 
 import operator
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from harness.matching.json import NOT_JSON, decode
+from harness.matching.patterns import check_regex
 from harness.model.base import Invalid
 from harness.model.errors import suggestion
 from harness.model.template import is_template
 
 JSON_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 BOUNDS = {"$gte": operator.ge, "$lte": operator.le, "$gt": operator.gt, "$lt": operator.lt}
+# Keys of JSON Schema, OData and MongoDB that look like a slip for a matcher.
+_KNOWN_DATA = frozenset(("$ref", "$top", "$id", "$oid", "$date", "$set", "$inc", "$and", "$or", "$key", "$sum"))
+_AS_DATA = "if it is data, write {$literal: ...} around it"
 
 
 def json_type(value: Any) -> str:
@@ -29,11 +32,19 @@ def json_type(value: Any) -> str:
 
 
 _ARGUMENTS: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "$regex": ("text", lambda argument: isinstance(argument, str)),
+    "$regex": (
+        "a pattern; an empty one holds for any text",
+        lambda argument: isinstance(argument, str) and argument != "",
+    ),
     "$type": ("one of " + ", ".join(JSON_TYPES), lambda argument: argument in JSON_TYPES),
     "$any": ("true", lambda argument: argument is True),
     "$absent": ("true", lambda argument: argument is True),
     "$literal": ("a value", lambda argument: True),
+    "$not": ("a value or a matcher", lambda argument: True),
+    "$each": ("a value or a matcher", lambda argument: argument != {}),
+    "$contains": ("an item, or a part of a text, that is not empty", lambda argument: argument not in ("", {})),
+    "$length": ("a whole number or a matcher", lambda argument: type(argument) is int or is_matcher(argument)),
+    "$in": ("a list that is not empty", lambda argument: json_type(argument) == "array" and bool(argument)),
     "$unordered": ("a list", lambda argument: json_type(argument) == "array"),
     **dict.fromkeys(BOUNDS, ("a number", lambda argument: json_type(argument) == "number")),
 }
@@ -62,26 +73,30 @@ def as_literal(value: Any) -> Any:
 
 
 def as_argument(name: str, filled_in: Any) -> Any:
-    """A variable or a header is always text, so in a bound it can only mean the number that it spells."""
-    if name in BOUNDS and isinstance(filled_in, str) and not is_template(filled_in):
+    """A variable or a header is always text, so where a number is wanted it can only mean the one that it spells."""
+    if (name in BOUNDS or name == "$length") and isinstance(filled_in, str) and not is_template(filled_in):
         with suppress(*NOT_JSON):
             return decode(filled_in)
     return filled_in
 
 
-def check_matchers(value: Any, *path: str | int, required: bool = False) -> None:
-    """Raises Invalid for a matcher that could never be evaluated."""
+def check_matchers(value: Any, *path: str | int, required: bool = False, negated: bool = False) -> None:
+    """Raises Invalid for a matcher that could never be evaluated. `negated`: the check holds when it does not match."""
     if isinstance(value, list | tuple):
         for index, item in enumerate(value):
-            check_matchers(item, *path, index)
+            check_matchers(item, *path, index, negated=negated)
     elif isinstance(value, dict):
         if required and not value:
             raise Invalid("give a value, or a matcher such as {$any: true}", *path)
         if required or is_matcher(value):
             check_operators(value, *path)
+        elif value == {"operator": "nonempty"}:
+            raise Invalid(f"this is a matcher of E2Engine; ours is {{$any: true}} or {{$regex: .}}; {_AS_DATA}", *path)
         for name, item in value.items():
+            if name.startswith("$") and name not in OPERATORS:
+                _check_data_key(name, (*path, name), negated=negated)
             if name != "$literal":
-                check_matchers(item, *path, name)
+                check_matchers(item, *path, name, negated=negated or name == "$not")
 
 
 def check_operators(matcher: dict[str, Any], *path: str | int) -> None:
@@ -95,20 +110,19 @@ def check_operators(matcher: dict[str, Any], *path: str | int) -> None:
             check_regex(argument, *path, name)
 
 
-def check_regex(pattern: str, *path: str | int) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise Invalid(f"'{pattern}' is not a regular expression: {error}", *path) from None
+def _check_data_key(name: str, path: tuple[str | int, ...], *, negated: bool) -> None:
+    edits, nearest = min((_edits(name.lower()[:20], known), known) for known in OPERATORS)
+    if edits <= 2 and (negated or name not in _KNOWN_DATA):
+        raise Invalid(f"'{name}' is not a matcher; did you mean '{nearest}'? Or, {_AS_DATA}", *path)
+    if negated:
+        remedy = f"{suggestion(name, OPERATORS)}; {_AS_DATA}"
+        raise Invalid(f"'{name}' is not a matcher, so this check would hold for almost anything; {remedy}", *path)
 
 
-def satisfies(name: str, argument: Any, value: Any) -> bool:
-    """For a value that is present, and any operator but $unordered and $literal."""
-    kind = json_type(value)
-    if name == "$regex":
-        return kind == "string" and re.search(str(argument), value) is not None
-    if name == "$type":
-        return bool(kind == argument or (argument == "integer" and kind == "number" and value % 1 == 0))
-    if name in BOUNDS:
-        return kind == json_type(argument) == "number" and bool(BOUNDS[name](value, argument))
-    return name == "$any"
+def _edits(one: str, other: str) -> int:
+    row = list(range(len(other) + 1))
+    for done, letter in enumerate(one, 1):
+        above, row = row, [done]
+        for at, theirs in enumerate(other):
+            row.append(min(above[at] + (letter != theirs), above[at + 1] + 1, row[at] + 1))
+    return row[-1]

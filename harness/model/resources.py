@@ -208,9 +208,12 @@ class Expect(PerProtocol, frozen=True):
         return bool(self.calls) or self.no_other_calls
 
 
+Checks = Annotated[Expect, Meta(extra={"check": True})]
+
+
 class Step(Model, frozen=True):
     request: Request
-    expect: Expect
+    expect: Checks
     capture: dict[Variable, CapturePath] = {}
     eventually: Duration | None = None
 
@@ -224,7 +227,7 @@ class Step(Model, frozen=True):
 class TestSpec(Model, frozen=True, dict=True):
     tags: tuple[Text, ...] = ()
     request: Request | None = None
-    expect: Expect | None = None
+    expect: Checks | None = None
     steps: Annotated[tuple[Step, ...], Meta(min_length=1)] | None = None
     timeout: Duration = 30.0
 

@@ -52,6 +52,7 @@ class Settings(Model, frozen=True):
     repository: Text = "sqlite"
     history_file: Text | None = None
     history_limit: Positive = 100_000
+    capture_limit: Positive = 4096
     scheduler: Text = "pool"
     runner: Text = "steps"
     provider: Text = "local"

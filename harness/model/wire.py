@@ -90,11 +90,15 @@ class HttpContent(Model, frozen=True, kw_only=True):
     headers: Multimap = {}
     body: Json = UNSET
     text: str | None = None
+    form: Multimap | None = None
 
     def __post_init__(self) -> None:
         check_headers(self.headers, "headers")
-        if self.body is not UNSET and self.text is not None:
-            raise Invalid("'body' and 'text' exclude each other; keep one", "text")
+        given = ["body"] * (self.body is not UNSET) + [
+            key for key in ("text", "form") if getattr(self, key) is not None
+        ]
+        if given[1:]:
+            raise Invalid(f"'{given[0]}' and '{given[1]}' exclude each other; keep one", given[1])
 
 
 class HttpRequest(HttpContent, frozen=True):
@@ -116,10 +120,12 @@ class ExpectedHttpContent(Model, frozen=True, kw_only=True):
     body: ExpectedJson = UNSET
     body_contains: ExpectedJson = UNSET
     text: str | Matcher | None = None
+    form: ExpectedMultimap = {}
 
 
 class HttpExpect(ExpectedHttpContent, frozen=True):
     status: HttpStatus | Matcher
+    url: str | Matcher | None = None
 
 
 class HttpPattern(ExpectedHttpContent, frozen=True):

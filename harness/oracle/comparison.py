@@ -1,19 +1,25 @@
 """Delivered rows against the expected ones, a batch at a time. Serves the live wait and the verdict alike."""
 
+import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import compress
 from typing import Any
 
-from harness.evidence.rows import Line, Row, decode_lines
+import msgspec
+
+from harness.evidence.follow import OVERLONG
+from harness.evidence.rows import ROW, Line, Row, decode_lines
 from harness.matching.compare import ROWS
-from harness.matching.json import brief, decode
+from harness.matching.json import brief, canonical, decode
 from harness.model.result import Deviation, Finding
 from harness.oracle.columns import Columns, selected_by, unwrapped
 from harness.oracle.expectation import Expectation
 
 Keep = Callable[[Sequence[Line]], None]
+_LONG_DECIMAL = re.compile(rb"[0-9]\.[0-9]*[0-9]{8}|[0-9]{8}\.[0-9]")
 MAX_EXAMPLES = 10
 _EXAMPLES_PER_FIELD = 3
 
@@ -55,9 +61,8 @@ class Comparison:
         self._lines += len(lines)
         rows, numbers, malformed = decode_lines(lines, first)
         for number, text in malformed:
-            self.note(
-                "malformed", number, "is not a JSON object in UTF-8", text[:200].decode(errors="backslashreplace")
-            )
+            self.counts["overlong"] += text.strip(b'"') == OVERLONG
+            self.note("malformed", number, f"is not {ROW}", text[:200].decode(errors="backslashreplace"))
         columns, chosen, strays = self.select(rows)
         if chosen is not None:
             self.counts["ignored"] += chosen.count(False)
@@ -76,6 +81,10 @@ class Comparison:
         if selector is None or (chosen := selected_by(selector, columns)) is None:
             return columns, None, set()
         rows, values = columns.rows, columns[selector.field]
+        if forbidden := self.expectation.forbidden:
+            chosen = [
+                one or name in forbidden for one, name in zip(chosen, columns.encoded(rules.identity), strict=True)
+            ]
         if None in values and rules.identity != (selector.field,):
             columns[selector.field] = [selector.value] * len(rows)
             for index, identity in enumerate(columns.encoded(rules.identity)):
@@ -106,12 +115,13 @@ class Comparison:
     def _compare(self, columns: Columns, numbers: Sequence[int], strays: set[int], nameless: set[int]) -> None:
         arrived, expected = self.arrived, self.expectation.contents
         deliver, repeat = self.first_deliveries.append, self.duplicates.append
-        positions = map(self.expectation.positions.get, columns.encoded(self.rules.identity))
+        identities = columns.encoded(self.rules.identity)
+        positions = map(self.expectation.positions.get, identities)
         contents = columns.encoded(self.rules.content)
         for index in strays:
             contents[index] += b"  "
         for index, position in enumerate(positions):
-            if position is None:
+            if position is None and (position := self._as_doubles(identities[index])) is None:
                 if index not in nameless:
                     self.note("unexpected", numbers[index], "is an event that nobody expected", columns.rows[index])
                 continue
@@ -122,6 +132,14 @@ class Comparison:
                 deliver(position)
             if contents[index] != expected[position]:
                 self._look_closer(position, numbers[index], contents[index], index in strays)
+
+    def _as_doubles(self, identity: bytes) -> int | None:
+        """An identity may hold a double that was printed with more digits than it needs."""
+        if not _LONG_DECIMAL.search(identity):
+            return None
+        with suppress(msgspec.DecodeError):
+            return self.expectation.positions.get(canonical.encode(msgspec.json.decode(identity)))
+        return None
 
     def _look_closer(self, position: int, line: int, content: bytes, stray: bool) -> None:
         fields = list(

@@ -46,6 +46,7 @@ class Expectation:
         self.keys: set[str] = set()
         self.positions: dict[bytes, int] = {}
         self.contents: list[bytes] = []
+        self.forbidden: set[bytes] = set()
         self.source_numbers = array("I")
         self.ranks: Sequence[int] | None = None
         self._sources = _Numbering()
@@ -70,6 +71,21 @@ class Expectation:
             expectation = cls(path, rules)
             expectation._fill(row_batches(path))
         return expectation
+
+    def forbid_the_rest_of(self, emitted: Path) -> None:
+        """Their rows count even where the selector would pass them over."""
+        shared = 0
+        for identity in chain.from_iterable(
+            Columns(rows).encoded(self.rules.identity) for rows in row_batches(emitted)
+        ):
+            if identity in self.positions:
+                shared += 1
+            else:
+                self.forbidden.add(identity)
+        if shared > len(self):
+            keys = ", ".join(self.rules.identity)
+            message = f"a forbidden event has the identity of an expected one ({keys}), so its arrival would not show"
+            raise Refused.at(emitted, f"{message}; add to identity_keys")
 
     def __len__(self) -> int:
         return len(self.contents)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from harness.evidence.follow import fragments_file, read_lines
+from harness.evidence.follow import MAX_LINE_BYTES, fragments_file, read_lines
 from harness.evidence.rows import RowsWriter, raw_batches, row_batches
 from harness.model.errors import Refused, RunError
 from harness.model.oracle import OracleConfig
@@ -27,6 +27,8 @@ class Oracle:
         if not len(self.expectation) and not config.allow_empty:
             remedy = "if that is intended, set allow_empty in oracle.json"
             raise Refused.at(expected, f"holds no rows, so nothing would be checked; {remedy}")
+        if emitted:
+            self.expectation.forbid_the_rest_of(emitted)
         self.sink = Comparison(self.expectation)
         self.source: Comparison | None = None
         self._emitted = emitted
@@ -64,6 +66,11 @@ class Oracle:
                     self.sink.note("truncated", None, "a sender left unfinished", line[:200].decode(errors="replace"))
         if self._actual_rows:
             self._actual_rows.close()
+        if self.sink.counts["overlong"] or (self.source and self.source.counts["overlong"]):
+            limit = f"the harness's limit of {MAX_LINE_BYTES >> 20} MiB"
+            raise RunError(
+                f"a line of the evidence is longer than {limit}, so it cannot be judged; end each row with a newline"
+            )
         source = judgement(self.source, of_source=True) if self.source else None
         sink = judgement(self.sink, self._shown_by_source(), faults)
         passed = sink.passed and (source is None or source.passed)

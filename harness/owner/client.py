@@ -89,7 +89,7 @@ class Handle:
     ) -> "Handle":
         run_id, secrets = run_id or new_id(), scenario.secret_values
         with ExitStack() as ours:
-            directory, results_lock = claim(results.absolute(), run_id)
+            directory, results_lock = claim(results.absolute(), run_id, scenario.id)
             ours.callback(os.close, results_lock)
             record = Record(
                 run_id,

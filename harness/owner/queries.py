@@ -16,7 +16,7 @@ from harness.protocols.calls import SET_ASIDE
 
 
 async def answer_query(run: Run, request: messages.Request[Any]) -> Any:
-    log, records = run.rig.boundaries.journal.log, Records(run.masker)
+    log, records = run.rig.boundaries.journal.log, Records(run.masker, run.rig.credentials)
     match request:
         case messages.DefaultPhase() | messages.RunOracle():
             return await _for_script(run, request)
@@ -33,7 +33,7 @@ async def answer_query(run: Run, request: messages.Request[Any]) -> Any:
         case messages.ListVariables():
             return dict(run.context.env)
         case messages.CheckHealth():
-            await run.family.check()
+            await run.rig.check()
             for trouble in call_troubles(log, records):
                 raise RunError(trouble.message)
     return None

@@ -18,6 +18,7 @@ from harness.store.directory import belongs_to, own_files, seal
 from harness.store.layout import MARKER, RESULT
 from harness.store.masking import Masker
 from harness.store.results import read_result
+from harness.store.scrubbing import scrub
 from harness.system.locks import try_lock
 from harness.system.state import RUN_MARK, Record, RunFiles
 
@@ -94,8 +95,7 @@ def _close_results(files: RunFiles, record: Record) -> None:
         return
     try:
         masker = Masker(record.mask_key, record.secret_values)
-        for file in own_files(results):
-            masker.scrub(file)
+        scrub(masker, own_files(results), results)
         if own_result(record) is None:
             write_reports(killed_result(files, record), results)
         seal(results)

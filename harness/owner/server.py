@@ -21,6 +21,7 @@ from harness.owner import messages
 from harness.owner.channel import HEADER_BYTES, frame
 from harness.owner.queries import answer_query
 from harness.owner.reaper import reap_dead_runs
+from harness.system.failures import allow_many_connections
 from harness.system.warmup import collect_less_often
 
 # A line on its input means that the run tidied up after itself.
@@ -142,6 +143,7 @@ async def _main(lifeline: socket.socket, control: socket.socket) -> None:
 
 if __name__ == "__main__":
     collect_less_often()
+    allow_many_connections()
     descriptors = list(map(int, sys.argv[1:]))
     for descriptor in descriptors:
         # The others are the run's locks, which no child may hold on to.

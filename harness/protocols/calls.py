@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from harness.model.result import Deviation
 
@@ -45,8 +45,20 @@ class Call:
     answered_at: float | None = None
 
 
+class Unreadable(NamedTuple):
+    """Traffic at a boundary that was no call that it could read. `test` was running."""
+
+    service_id: str
+    what: str
+    at: float
+    test: str | None
+
+
 class CallLog:
-    """`running` is the Test to which an anonymous call belongs. Past its limits the log is `overflowed`, an error."""
+    """`running` is the Test to which an anonymous call belongs. Past its limits the log is `overflowed`, an error.
+
+    `failures` are the calls that the harness itself could not deal with.
+    """
 
     def __init__(self, answers: Answers | None = None) -> None:
         self.calls: list[Call] = []
@@ -54,6 +66,9 @@ class CallLog:
         self.outside_tests: list[Call] = []
         self.running: str | None = None
         self.marker_ids: list[bytes] = []
+        self.unreadable: list[Unreadable] = []
+        self.failures: list[str] = []
+        self.faults_under_way = 0
         self.body_bytes = 0
         self.overflowed = False
         # For each Test, when its last response came, and the boundaries that have had a named call since.

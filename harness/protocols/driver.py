@@ -12,12 +12,17 @@ from harness.protocols.calls import Observed
 from harness.protocols.fixtures import FixtureTable
 from harness.protocols.journal import Journal
 from harness.protocols.tls import Authority
+from harness.store.credentials import Credentials
 from harness.system.addresses import Addresses
 from harness.system.listener import Listener
 from harness.system.output import Output
 
 Check = Callable[[Any], Iterator[Deviation]]
 Execute = Callable[[str, Sequence[str]], Awaitable[Output]]
+
+
+# The field of a deviation that holds only if nothing else of its step shows that the right page answered.
+UNNOTICED_REDIRECT = "redirect"
 
 
 class Undelivered(RunError):
@@ -38,6 +43,7 @@ class ProtocolContext:
     addresses: Addresses
     authority: Authority | None = None
     execute: Execute | None = None
+    credentials: Credentials = field(default_factory=Credentials)
     fixture_tables: list[FixtureTable] = field(default_factory=list)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import UNSET
 
-from harness.matching.compare import WHOLE, deviation
-from harness.matching.json import NOT_JSON, brief, decode
+from harness.matching.compare import TEXT, WHOLE, deviation
+from harness.matching.json import NOT_JSON, brief, decode_received
 from harness.model.base import argv
 from harness.model.errors import Refused
 from harness.model.result import Deviation
@@ -30,7 +30,7 @@ class Finished:
     @property
     def payload(self) -> Any:
         try:
-            return decode(self.stdout)
+            return decode_received(self.stdout)
         except NOT_JSON:
             return UNSET
 
@@ -59,6 +59,6 @@ class ExecDriver(Driver):
             for field in ("stdout", "stderr"):
                 if (wanted := getattr(expect, field)) is not None:
                     wanted = wanted.rstrip("\r\n") if isinstance(wanted, str) else wanted
-                    yield from WHOLE.differences(wanted, getattr(seen, field), field)
+                    yield from TEXT.differences(wanted, getattr(seen, field), field)
 
         return differences

@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from harness.model.base import Invalid
+from harness.model.errors import RunError
 from harness.model.resources import Fixture, Service
 from harness.model.result import Deviation
 from harness.protocols.calls import Call
@@ -49,6 +50,15 @@ class FixtureTable:
 
     def choose(self, call: Call, key: Hashable) -> int | None:
         """The first match in file order. Without one, the call is marked as a miss."""
+        if self._journal.log.failures:
+            return None
+        try:
+            return self._first_match(call, key)
+        except RunError as error:
+            self._journal.log.failures.append(f"{self._service.id} could not answer {call.request.summary}: {error}")
+            return None
+
+    def _first_match(self, call: Call, key: Hashable) -> int | None:
         for index in self._by_key.get(key, self._unkeyed):
             condition = self._conditions[index]
             if condition.key_only or next(condition.differences(call.request), None) is None:

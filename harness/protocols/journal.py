@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from harness.matching.json import encode
-from harness.protocols.calls import SET_ASIDE, Call, CallLog, Observed
+from harness.protocols.calls import MAX_CALLS, SET_ASIDE, Call, CallLog, Observed, Unreadable
 
 EXECUTION_HEADER = "E2Engine-Test-Execution-ID"
 MISS_HEADER = "X-E2Engine-Mock-Miss"
@@ -87,6 +87,12 @@ class Journal:
                     tests[test] = None
         if tests:
             self.log.rename(call, tuple(test for test in tests if test != SET_ASIDE) or (SET_ASIDE,))
+
+    def record_unreadable(self, service_id: str, what: str) -> None:
+        """A fault may well cut a handshake short."""
+        log = self.log
+        if not log.faults_under_way and len(log.unreadable) < MAX_CALLS:
+            log.unreadable.append(Unreadable(service_id, what, time.time(), log.running))
 
     def set_marker_aside(self, event_id: str) -> None:
         scenario, _, seq = map(re.escape, event_id.rpartition(":"))

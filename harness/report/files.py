@@ -8,8 +8,9 @@ from harness.report.junit import junit
 from harness.report.markdown import summary
 from harness.report.page import page
 from harness.store.directory import remove_reports
-from harness.store.layout import JUNIT, MARKER, PAGE, REPORTS, RESULT, SUMMARY
-from harness.store.results import encode_result, read_result
+from harness.store.layout import JUNIT, PAGE, REPORTS, RESULT, SUMMARY
+from harness.store.ownership import require_ours
+from harness.store.results import encode_result
 from harness.system.state import write_whole
 
 
@@ -27,19 +28,13 @@ def make_untracked(directory: Path) -> None:
         (directory / ".gitignore").write_text("*\n")
 
 
-def make_room(directory: Path) -> None:
-    """For a standalone command, whose directory may hold anything. Only the harness's own reports go."""
+def make_room(directory: Path, *also: str) -> None:
+    """For a standalone command, whose directory may hold anything. Only the harness's own reports go, and `also`."""
     try:
         make_untracked(directory)
-        present = [name for name in REPORTS if (directory / name).exists()]
-        if present and not (directory / MARKER).exists():
-            try:
-                read_result(directory / RESULT)
-            except Refused:
-                remedy = "move it, or choose another --results-dir"
-                raise Refused.at(
-                    directory / present[0], f"is not the harness's, and would be replaced; {remedy}"
-                ) from None
+        require_ours(directory, (*REPORTS, *also), "--results-dir")
+        for name in also:
+            (directory / name).unlink(missing_ok=True)
         remove_reports(directory)
     except OSError as error:
         raise Refused.at(directory, f"cannot be used for results: {error.strerror}; choose another") from None

@@ -16,10 +16,10 @@ from harness.report.blocks import Block, table
 from harness.report.files import make_untracked
 from harness.report.junit import junit
 from harness.report.markup import tag
-from harness.store.layout import JUNIT, MARKER, PAGE, REPORTS, RESULT, SUMMARY
+from harness.store.directory import own_files, read_marker
+from harness.store.layout import JUNIT, MARKER, MERGED, PAGE, RESULT, SUMMARY
+from harness.store.ownership import require_ours
 from harness.store.results import read_result
-
-MERGED = "report.json"
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -39,11 +39,17 @@ def absent(name: str, why: str) -> Result:
 
 
 def _result_files(directory: Path) -> Iterator[Path]:
-    """Not inside a run's directory, where a service may have written a file of that name."""
-    for folder, subfolders, names in os.walk(directory):
-        if RESULT in names or MARKER in names:
-            subfolders.clear()
-            yield Path(folder, RESULT)
+    """Not those that a run made inside its own directory, such as an earlier round's, or a service's of that name."""
+    theirs: set[Path] = set()
+    for folder, _, names in os.walk(directory):
+        file, marker = Path(folder, RESULT), read_marker(Path(folder))
+        is_wanted = file not in theirs and Path(folder, MARKER) not in theirs and (RESULT in names or MARKER in names)
+        if MARKER in names:
+            theirs.update(
+                own_files(Path(folder)) if marker.made is None else (Path(folder, name) for name in marker.made)
+            )
+        if is_wanted and not (marker.superseded and RESULT not in names):
+            yield file
 
 
 def gather(directories: Sequence[Path], expected: Sequence[str] | None = None) -> list[Result]:
@@ -95,12 +101,16 @@ def summary(report: Report) -> str:
     return markdown.bounded(_sections(report))
 
 
-def write_report(report: Report, directory: Path) -> None:
+def make_room_for_report(directory: Path) -> None:
+    """First of all, so that an older report cannot pass for one that is then refused."""
     if (directory / RESULT).exists():
         raise Refused.at(directory, "holds a run's own reports, which this would replace; choose another --output")
-    present = [name for name in REPORTS if (directory / name).exists()]
-    if present and not (directory / MERGED).exists():
-        raise Refused.at(directory / present[0], "is not the harness's, and would be replaced; choose another --output")
+    require_ours(directory, files := (MERGED, SUMMARY, JUNIT, PAGE), "--output")
+    for name in files:
+        (directory / name).unlink(missing_ok=True)
+
+
+def write_report(report: Report, directory: Path) -> None:
     make_untracked(directory)
     runs = (
         tag("details", tag("summary", f"{r.scenario}: {r.status}"), page.body(r), open=None if r.passed else "")

@@ -68,7 +68,15 @@ class RelayRouter:
         await self._pull()
         commands = [
             shlex.join(
-                ["socat", "-d", "-d", f"TCP-LISTEN:{port},fork,reuseaddr,nodelay,backlog=1024", f"TCP:{target},nodelay"]
+                [
+                    "socat",
+                    "-d",
+                    "-d",
+                    "-t",
+                    "600",
+                    f"TCP-LISTEN:{port},fork,reuseaddr,nodelay,backlog=1024",
+                    f"TCP:{target},nodelay",
+                ]
             )
             for port, target in targets.items()
         ]

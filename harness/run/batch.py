@@ -14,12 +14,14 @@ from harness.load.scenario import Scenario
 from harness.model.errors import Problems, Refused
 from harness.model.progress import Progress
 from harness.model.result import Result, Trouble
+from harness.model.settings import Settings
 from harness.model.verdict import conclude
 from harness.owner.client import Handle, Outcome, kept_runs
 from harness.owner.reaper import reap_dead_runs
 from harness.report.files import write_reports
 from harness.run.checks import load_checked
 from harness.run.recording import Recorder
+from harness.run.selection import Chosen, Selection, choose
 from harness.store.directory import claim, seal, withdraw
 from harness.system.paths import shown
 from harness.system.signals import taking_signals
@@ -48,6 +50,22 @@ class _Job:
     id: str
 
 
+def _chosen_results(options: Options) -> Path | None:
+    return options.results or (Path(given) if (given := os.environ.get("E2E_RESULTS_DIR")) else None)
+
+
+def select(repo_root: str | Path | None, selection: Selection, options: Options) -> tuple[Project, Chosen]:
+    """If it is refused, any scenario may have been meant, unless only ids were given."""
+    root = Project.root_of(repo_root)
+    try:
+        return (project := Project.at(root)), choose(project, selection)
+    except Refused:
+        bare = Project(root, Settings())
+        meant = selection.ids if selection.ids and selection == Selection(selection.ids) else bare.scenario_ids()
+        withdraw(_chosen_results(options) or bare.results, meant)
+        raise
+
+
 class Batch:
     """`after` has each scenario to run, with those that must have passed first."""
 
@@ -63,7 +81,8 @@ class Batch:
     def _plan(self) -> list[_Job]:
         """Everything is loaded before anything starts."""
         options, problems, jobs = self._options, Problems(), []
-        chosen = options.results or (Path(given) if (given := os.environ.get("E2E_RESULTS_DIR")) else None)
+        chosen = _chosen_results(options)
+        withdraw(chosen or self._project.results, self._after)
         alone = len(self._after) == options.repeat == 1
         for name in self._after:
             directory = chosen if chosen and alone else (chosen or self._project.results) / name
@@ -72,7 +91,6 @@ class Batch:
                 self._check_phases(name)
             except Refused as refusal:
                 problems += refusal.problems
-                withdraw(directory)
                 continue
             for turn in range(1, options.repeat + 1):
                 label = name if options.repeat == 1 else f"{name}.{turn}"
@@ -188,7 +206,7 @@ def _not_run(job: _Job, why: Trouble) -> Outcome:
     """It still gets a result, or an older one could pass for this run's."""
     result = _unrun_result(job, why)
     try:
-        directory, lock = claim(job.results.absolute(), job.id)
+        directory, lock = claim(job.results.absolute(), job.id, job.scenario.id)
     except Refused:
         return Outcome(result, job.results)
     write_reports(result, directory)

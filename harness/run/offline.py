@@ -19,6 +19,7 @@ from harness.model.verdict import conclude
 from harness.oracle.judge import Oracle, is_array
 from harness.report.files import make_room, write_reports
 from harness.store import layout as names
+from harness.store.ownership import require_ours
 from harness.store.results import read_result
 
 StrPath = str | Path
@@ -52,10 +53,11 @@ def judge(
     files |= {names.SOURCE: Path(source)} if source else {}
     result = Result(scenario="oracle", started_at=time.time(), file=str(config))
     if directory:
-        make_room(directory)
+        is_input = any(_same_file(file, directory / names.ACTUAL) for file in files.values())
+        make_room(directory, *[] if is_input else [names.ACTUAL])
     try:
         result = _judged(result, files, directory, mutate=mutate)
-    except Refused as refusal:
+    except (Refused, RunError) as refusal:
         if directory:
             with suppress(OSError):
                 write_reports(conclude(replace(result, troubles=[Trouble(str(refusal))])), directory)
@@ -75,6 +77,8 @@ def judge_stored(results_dir: StrPath, *, mutate: bool = False) -> Result:
     stored = [names.ORACLE, names.EXPECTED, names.EMITTED, names.SOURCE]
     files = {name: directory / name for name in stored if name == names.EXPECTED or (directory / name).exists()}
     files[names.CAPTURE] = directory / (names.JUDGED if (directory / names.JUDGED).exists() else names.CAPTURE)
+    if not (directory / names.MARKER).exists() and directory.parent.name != names.ROUNDS:
+        require_ours(directory, (*names.REPORTS, names.ACTUAL), "directory")
     has_result = (directory / names.RESULT).exists()
     result = read_result(directory / names.RESULT) if has_result else Result(scenario="oracle", started_at=time.time())
     result = replace(result, troubles=[trouble for trouble in result.troubles if trouble.phase != _MUTATION])
@@ -97,7 +101,7 @@ def _judged(result: Result, files: dict[str, Path], directory: Path | None, *, m
             raise Refused.at(files[names.ORACLE], str(error)) from None
         selected: list[Line] = []
         rows_file = directory / names.ACTUAL if directory else None
-        is_input = rows_file and rows_file.resolve() == capture.resolve()
+        is_input = rows_file and any(_same_file(file, rows_file) for file in files.values())
         oracle.start_capture(None if is_input else rows_file, selected.extend if mutate else None)
         try:
             oracle.read_capture(capture)

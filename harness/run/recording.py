@@ -126,13 +126,12 @@ def _resource_entries(resources: list[Resource[Any]], secrets: Iterable[str], no
     """Named by their content, so that a file that has not changed is stored once."""
     if not resources:
         return
+    from harness.store.credentials import Credentials, as_data
     from harness.store.masking import Masker
-    from harness.store.redaction import Redactor, as_data
 
     masker = Masker.random(secrets)
-    for resource in resources:
-        redactor = Redactor(masker)
-        spec = redactor.headers_in(as_data(resource.spec))
-        spec = redactor.masker.within(spec)
+    credentials = Credentials()
+    specs = [credentials.masked_within(as_data(resource.spec), masker.mask) for resource in resources]
+    for resource, spec in zip(resources, masker.including(credentials.learned).within(specs), strict=True):
         body = masker.blanked(encode({"kind": resource.kind, "name": resource.name, "spec": spec}))
         yield Entry(hashlib.sha256(body).hexdigest()[:24], resource.kind, resource.name, "", now, body=body)

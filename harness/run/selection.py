@@ -2,13 +2,13 @@
 
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from harness.load.dependencies import dependencies
 from harness.load.layout import Layout, all_layouts
-from harness.load.mounts import local_paths
 from harness.load.project import Project
 from harness.load.suites import resolve_suite
 from harness.model.errors import Refused, suggestion
@@ -72,35 +72,40 @@ def changed_files(root: Path, ref: str) -> list[str]:
     return edited + git("ls-files", "--others", "--exclude-standard", "-z")
 
 
-def _own_places(project: Project, layout: Layout) -> list[Path]:
-    return [*layout.layers, project.workflows / f"e2e-{layout.id}.yml"]
+def _relative(project: Project, paths: Iterable[Path]) -> list[str]:
+    return [os.path.relpath(path, project.root) for path in paths]
 
 
-def _patterns(project: Project, layout: Layout) -> tuple[list[str], list[str]]:
-    used = [path for local in local_paths(layout) for path in local.candidates(layout)]
-    linked = [path.resolve() for path in layout.files.values() if path.is_symlink()]
-    own = [*_own_places(project, layout), *used, *linked]
-    return [os.path.relpath(path, project.root) for path in own], [p.removeprefix("./") for p in layout.settings.paths]
+def _is_affected(project: Project, layout: Layout, changed: list[str]) -> bool:
+    used = dependencies(project, layout)
+    outside = any(not file.startswith(("tests/e2e/", ".github/")) for file in changed)
+    if outside and (used.is_open or not layout.settings.paths):
+        return True
+    places = _relative(project, [*layout.layers, project.workflows / f"e2e-{layout.id}.yml", *used.paths])
+    globs = [glob.removeprefix("./") for glob in layout.settings.paths]
+    return any(_touches(file, places, globs) for file in changed)
 
 
 def _touches(file: str, places: Sequence[str], globs: Sequence[str]) -> bool:
     inside = any(place in (".", file) or file.startswith(f"{place.rstrip('/')}/") for place in (*places, *globs))
+    # A submodule's change is shown as that of its folder.
+    inside |= any(place.startswith(f"{file}/") for place in (*places, *globs))
     return inside or any(fnmatchcase(file, glob) or fnmatchcase(file, glob.replace("**/", "")) for glob in globs)
 
 
 def _affected(project: Project, layouts: dict[str, Layout], chosen: Chosen, changed: list[str]) -> Chosen:
     """A changed file that no scenario claims may be the product itself, so it affects all that name no `paths`."""
-    patterns = {name: _patterns(project, layout) for name, layout in layouts.items()}
-    own = [os.path.relpath(path, project.root) for one in layouts.values() for path in _own_places(project, one)]
-    shared = [file for file in changed if file.startswith(_SHARED) and not _touches(file, own, ())]
-    outside = [file for file in changed if not file.startswith(("tests/e2e/", ".github/"))]
+    own = _relative(
+        project,
+        (place for name in layouts for place in (project.scenarios / name, project.workflows / f"e2e-{name}.yml")),
+    )
+    shared = any(file.startswith(_SHARED) and not _touches(file, own, ()) for file in changed)
+    # A pull request always has a change. Without one, the wrong commit is checked out, or the base is wrong.
+    is_no_comparison = not changed and os.environ.get("GITHUB_ACTIONS") == "true"
     wanted = [
         name
         for name in chosen
-        if name not in layouts
-        or shared
-        or (outside and not layouts[name].settings.paths)
-        or any(_touches(file, *patterns[name]) for file in changed)
+        if name not in layouts or shared or is_no_comparison or _is_affected(project, layouts[name], changed)
     ]
     for name in wanted:
         wanted += chosen[name] - set(wanted)

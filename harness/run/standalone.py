@@ -26,14 +26,17 @@ from harness.model.verdict import conclude
 from harness.protocols.calls import CallLog
 from harness.report.files import make_room, make_untracked, write_reports
 from harness.run.recording import Recorder
-from harness.store.layout import CA_FILE, CALLS
+from harness.store.layout import CA_FILE, CALLS, STANDALONE_RESULTS
 from harness.store.masking import Masker
+from harness.store.ownership import require_ours
+from harness.store.scrubbing import scrub
+from harness.system.failures import allow_many_connections, catch_background_failures
 from harness.system.signals import taking_signals
 from harness.system.state import new_id
 from harness.system.warmup import importing_meanwhile
 
 StrPath = str | Path
-DEFAULT_RESULTS = Path("harness-results")
+DEFAULT_RESULTS = Path(STANDALONE_RESULTS)
 
 
 class _Inputs:
@@ -54,6 +57,7 @@ class _Inputs:
     async def started(self, rig: Rig, results: Path | None) -> AsyncIterator[None]:
         try:
             if rig.boundaries.needs_authority:
+                require_ours(results or DEFAULT_RESULTS, [CA_FILE], "--results-dir")
                 make_untracked(results or DEFAULT_RESULTS)
             await rig.start((results or DEFAULT_RESULTS) / CA_FILE)
             yield
@@ -89,10 +93,10 @@ def run_and_record(
     secrets: Sequence[str],
 ) -> Result:
     directory = Path(results_dir) if results_dir else None
+    if directory:
+        make_room(directory, CALLS)
     if quiet is not None and quiet >= deadline:
         raise Refused.because("quiet must be shorter than the deadline, or the wait could never end")
-    if directory:
-        make_room(directory)
     with importing_meanwhile("aiohttp"):
         inputs = _Inputs(paths, environment, secrets)
     if not inputs.plan.tests:
@@ -118,33 +122,35 @@ def run_and_record(
         except (RunError, OSError, Interrupted) as error:
             result = replace(result, troubles=[trouble_from(error, None)])
         findings = only.judge(inputs.masker)
-        masker = only.store_calls(directory, findings.masker) if directory else findings.masker
+        masker = only.store_calls(directory, findings.masker)
         result = replace(findings.added_to(result), seconds=round(time.time() - result.started_at, 3))
         result = conclude(masker.within(result))
         recorder.finished(result.id, "run", result, inputs.plan, inputs.masker.secrets)
         if directory:
-            masker.scrub(directory / CALLS)
+            scrub(masker, [directory / CALLS], directory)
             write_reports(result, directory)
     return result
 
 
 def _run_until_signal(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Raises Interrupted. The caller's own handlers are back afterwards."""
-    signals: list[int] = []
+    causes: list[Exception] = []
 
     async def main() -> None:
         loop, task = asyncio.get_running_loop(), asyncio.create_task(work())
 
-        def stop(number: int) -> None:
-            signals.append(number)
+        def stop(cause: Exception) -> None:
+            causes.append(cause)
             loop.call_soon_threadsafe(task.cancel)
 
-        with taking_signals(stop), suppress(asyncio.CancelledError):
+        catch_background_failures(stop)
+        with taking_signals(lambda number: stop(Interrupted(number))), suppress(asyncio.CancelledError):
             await task
 
+    allow_many_connections()
     uvloop.run(main())
-    if signals:
-        raise Interrupted(signals[0])
+    if causes:
+        raise causes[0]
 
 
 def serve(environment: StrPath, say: Callable[[str], None], results: Path | None, secrets: Sequence[str] = ()) -> None:
@@ -152,7 +158,7 @@ def serve(environment: StrPath, say: Callable[[str], None], results: Path | None
     inputs = _Inputs([], environment, secrets)
     rig = Rig(inputs.plan, inputs.settings)
     journal = rig.boundaries.journal
-    journal.on_miss = lambda call: say(f"miss: {Records(inputs.masker).miss_text(call)}")
+    journal.on_miss = lambda call: say(f"miss: {Records(inputs.masker, rig.credentials).miss_text(call)}")
 
     async def work() -> None:
         async with inputs.started(rig, results):

@@ -1,6 +1,6 @@
 """The http-json sink: an object, an array or NDJSON in each request."""
 
-import zlib
+import codecs
 from codecs import BOM_UTF8
 
 import msgspec
@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from harness.matching.json import NOT_JSON
-from harness.protocols.http.bodies import TooLarge, decompressed
+from harness.protocols.http.bodies import TooLarge, Undecodable, UnknownEncoding, decompressed
 from harness.protocols.http.server import HttpServer, receive_body
 from harness.sinks.capture import Capture
 
@@ -17,7 +17,7 @@ class HttpSink(HttpServer):
     """What any sink over HTTP does before it looks at a body. A rejected body leaves a malformed line."""
 
     def __init__(self, capture: Capture) -> None:
-        super().__init__(self._handle)
+        super().__init__(self._handle, None, lambda what: capture.add([f"(the sink got {what})".encode()]))
         self.capture = capture
         self._down = False
 
@@ -42,10 +42,11 @@ class HttpSink(HttpServer):
                 return self.refusal(request, 503, "the sink has an outage")
             if request.method in ("GET", "HEAD"):
                 return web.json_response({})
-            return self.accept(request, decompressed(bytes(received), request.headers.get("Content-Encoding", "")))
-        except TooLarge as error:
-            return self.reject(request, 413, str(error))
-        except zlib.error as error:
+            return self.accept(request, decompressed(bytes(received), request.headers.getall("Content-Encoding", ())))
+        except (TooLarge, UnknownEncoding) as error:
+            self.capture.fail(str(error))
+            return self.refusal(request, 413 if isinstance(error, TooLarge) else 415, str(error))
+        except Undecodable as error:
             return self.reject(request, 400, str(error))
         except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
             self.capture.add_fragment(bytes(received))
@@ -54,7 +55,11 @@ class HttpSink(HttpServer):
 
 class HttpJsonSink(HttpSink):
     def accept(self, request: web.BaseRequest, body: bytes) -> web.Response:
-        body = body.removeprefix(BOM_UTF8).strip()
+        try:
+            is_utf8 = codecs.lookup(request.charset or "utf-8").name == "utf-8"
+            body = (body if is_utf8 else body.decode(request.charset or "").encode()).removeprefix(BOM_UTF8).strip()
+        except (LookupError, UnicodeError) as error:
+            return self.reject(request, 415, f"the body is not text in {request.charset}: {error}")
         try:
             is_array = body.startswith(b"[")
             msgspec.json.decode(body, type=msgspec.Raw)

@@ -1,8 +1,9 @@
-"""OTLP requests as rows: one for each log record, span or data point."""
+"""OTLP requests as rows: one for each log record, span or data point, with every field that it has."""
 
 import math
 from base64 import b64encode
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from google.protobuf import json_format
@@ -12,10 +13,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from harness.evidence.rows import Row
 from harness.matching.json import decode_object, encode
+from harness.sinks.otlp_names import OWN_FIELDS
 
 _HEX_IDS = ("traceId", "spanId", "parentSpanId")
 # Nothing beneath these is an id.
 _PLAIN = ("attributes", "body", "resource")
+_OF_A_POINT = ("attributes", "time_unix_nano", "start_time_unix_nano", "exemplars", "flags")
 
 
 def _number(value: float) -> float | str:
@@ -41,61 +44,68 @@ def _attributes(pairs: Any) -> Row:
     return {pair.key: _value(pair.value) for pair in pairs}
 
 
-def _row(item: Any, resource: Row, own: Row) -> Row:
-    """An attribute that has the name of one of the row's own fields moves to `attributes`."""
-    row = _attributes(item.attributes)
-    own = {name: value for name, value in own.items() if value is not None}
-    own["resource"] = resource
-    if not row.keys().isdisjoint(own):
-        own["attributes"] = {name: row[name] for name in (*own, "attributes") if name in row}
-    return row | own
+@cache
+def _reader(field: Any) -> tuple[str, Callable[[Any], Any]]:
+    """Ids are in hex, and enums are numbers, as in OTLP's own JSON."""
+    message = field.message_type and field.message_type.name
+    if message == "KeyValue":
+        return field.name, _attributes
+    by_type: dict[int, Callable[[Any], Any]] = {field.TYPE_BYTES: bytes.hex, field.TYPE_DOUBLE: _number}
+    one = _value if message == "AnyValue" else _fields if message else by_type.get(field.type, lambda value: value)
+    return (
+        field.name,
+        lambda value: one(value) if isinstance(value, bytes | str) or not _is_list(value) else list(map(one, value)),
+    )
 
 
-def _ids(item: Any) -> Row:
-    return {"trace_id": item.trace_id.hex() or None, "span_id": item.span_id.hex() or None}
+def _is_list(value: Any) -> bool:
+    return hasattr(value, "extend")
+
+
+def _fields(message: Any, without: str = "") -> Row:
+    """Those that are set."""
+    readers = ((_reader(field), value) for field, value in message.ListFields())
+    return {name: read(value) for (name, read), value in readers if name != without}
+
+
+def _row(signal: str, own: Row) -> Row:
+    """An attribute that has the name of one of a row's own fields moves to `attributes`, also if that is not set."""
+    row: Row = own.pop("attributes", {})
+    if taken := row.keys() & OWN_FIELDS[signal]:
+        own["attributes"] = {name: row.pop(name) for name in sorted(taken)}
+    return {**row, "signal": signal, **own}
+
+
+def _scoped(groups: Any, scopes: str, items: str) -> Iterator[tuple[Row, Any]]:
+    for group in groups:
+        resource = _attributes(group.resource.attributes)
+        for scoped in getattr(group, scopes):
+            scope = _fields(scoped.scope) | ({"schema_url": scoped.schema_url} if scoped.schema_url else {})
+            shared = {"resource": resource, "scope": scope, "schema_url": group.schema_url}
+            shared = {name: value for name, value in shared.items() if value or name == "resource"}
+            yield from ((shared, item) for item in getattr(scoped, items))
 
 
 def _logs(request: Any) -> Iterator[Row]:
-    for group in request.resource_logs:
-        resource = _attributes(group.resource.attributes)
-        for log in (log for scope in group.scope_logs for log in scope.log_records):
-            own = {"signal": "logs", "body": _value(log.body), "severity_text": log.severity_text or None, **_ids(log)}
-            yield _row(log, resource, own | {"time_unix_nano": log.time_unix_nano or log.observed_time_unix_nano})
+    for shared, log in _scoped(request.resource_logs, "scope_logs", "log_records"):
+        yield _row("logs", _fields(log) | shared)
 
 
 def _spans(request: Any) -> Iterator[Row]:
-    for group in request.resource_spans:
-        resource = _attributes(group.resource.attributes)
-        for span in (span for scope in group.scope_spans for span in scope.spans):
-            own = {
-                "signal": "traces",
-                "name": span.name,
-                **_ids(span),
-                "parent_span_id": span.parent_span_id.hex() or None,
-            }
-            times = {"time_unix_nano": span.start_time_unix_nano, "end_time_unix_nano": span.end_time_unix_nano}
-            yield _row(span, resource, own | times)
-
-
-def _point_value(point: Any) -> Any:
-    if "as_int" in point.DESCRIPTOR.fields_by_name:
-        return point.as_int if point.HasField("as_int") else _number(point.as_double)
-    value = {"count": point.count, "sum": _number(point.sum)}
-    if "bucket_counts" in point.DESCRIPTOR.fields_by_name:
-        value |= {
-            "bucket_counts": list(point.bucket_counts),
-            "explicit_bounds": list(map(_number, point.explicit_bounds)),
-        }
-    return value
+    for shared, span in _scoped(request.resource_spans, "scope_spans", "spans"):
+        fields = _fields(span, "start_time_unix_nano")
+        yield _row("traces", {"name": "", "time_unix_nano": span.start_time_unix_nano} | fields | shared)
 
 
 def _points(request: Any) -> Iterator[Row]:
-    for group in request.resource_metrics:
-        resource = _attributes(group.resource.attributes)
-        for metric in (metric for scope in group.scope_metrics for metric in scope.metrics):
-            for point in getattr(metric, kind).data_points if (kind := metric.WhichOneof("data")) else ():
-                own = {"signal": "metrics", "name": metric.name, "value": _point_value(point)}
-                yield _row(point, resource, own | {"time_unix_nano": point.time_unix_nano})
+    for shared, metric in _scoped(request.resource_metrics, "scope_metrics", "metrics"):
+        if kind := metric.WhichOneof("data"):
+            about = _fields(metric, kind) | _fields(data := getattr(metric, kind), "data_points") | {"type": kind}
+            for fields in map(_fields, data.data_points):
+                own = {name: fields.pop(name) for name in _OF_A_POINT if name in fields}
+                is_number = kind in ("gauge", "sum")
+                value = next(iter(fields.values()), None) if is_number else {"count": 0, "sum": 0} | fields
+                yield _row("metrics", about | own | {"value": value} | shared)
 
 
 def _hex_to_base64(value: Any) -> None:

@@ -19,6 +19,8 @@ class TcpJsonSink(SocketListener):
         await super().stop()
         for connection in list(self._connections):
             connection.abort()
+        # Each hands its last line over as it learns of that.
+        await asyncio.sleep(0)
 
     async def set_outage(self, down: bool) -> None:
         await (self.stop() if down else self.start(self.bound))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from harness.evidence.follow import LineSplitter
 from harness.stack.engine import ENGINE_ERRORS, ONE_OFF_LABEL, PROJECT_LABEL, SERVICE_LABEL
-from harness.system.output import Output
+from harness.system.output import MAX_OUTPUT_BYTES, Output, too_much_output
 
 MAX_LOG_LINES = 50_000
 MAX_LOG_BYTES = 32 << 20
@@ -23,17 +23,19 @@ class Container(NamedTuple):
     id: str
     service: str
     name: str
+    depends_on: tuple[str, ...] = ()
 
     @classmethod
     def labelled(cls, container_id: str, labels: dict[str, str]) -> "Container | None":
         if SERVICE_LABEL not in labels or labels.get(ONE_OFF_LABEL) != "False":
             return None
         service, number = labels[SERVICE_LABEL], labels.get("com.docker.compose.container-number", "1")
-        return cls(container_id, service, service if number == "1" else f"{service}.{number}")
+        needs = tuple(need.partition(":")[0] for need in labels.get("com.docker.compose.depends_on", "").split(","))
+        return cls(container_id, service, service if number == "1" else f"{service}.{number}", needs)
 
 
-def list_containers(api: Any, project: str) -> list[Container]:
-    listed = api.containers(all=True, filters={"label": f"{PROJECT_LABEL}={project}"})
+def list_containers(api: Any, project: str, **filters: str) -> list[Container]:
+    listed = api.containers(all=True, filters={"label": f"{PROJECT_LABEL}={project}", **filters})
     found = (Container.labelled(entry["Id"], entry["Labels"]) for entry in listed)
     return sorted(filter(None, found), key=lambda container: container.name)
 
@@ -44,7 +46,9 @@ def execute(api: Any, container: Container, command: Sequence[str]) -> Output:
     # Streamed, because only then does the client's time limit not apply.
     for out, err in api.exec_start(execution, stream=True, demux=True):
         for kept, piece in ((stdout, out), (stderr, err)):
-            kept += (piece or b"")[: max(0, MAX_LOG_BYTES - len(kept))]
+            kept += piece or b""
+            if len(kept) > MAX_OUTPUT_BYTES:
+                raise too_much_output()
     while (state := api.exec_inspect(execution))["ExitCode"] is None:
         threading.Event().wait(0.005)
     return Output.of(state["ExitCode"], bytes(stdout), bytes(stderr))

@@ -14,6 +14,11 @@ from harness.stack.containers import Container, describe_end, list_containers
 from harness.stack.engine import ENGINE_ERRORS, PROJECT_LABEL, Engine
 
 
+def _died(code: int) -> str:
+    remedy = "though it has a healthcheck or ports; if it is a job, name it in may_exit"
+    return f"died with exit code {code}" if code else f"exited with code 0, {remedy}"
+
+
 class DeathWatch:
     """`on_change` is told of each service that starts or stops, whose address may then be another."""
 
@@ -21,12 +26,15 @@ class DeathWatch:
         self.on_death: Callable[[RunError], None] = lambda _: None
         self.on_change: Callable[[str], None] = lambda _: None
         self.may_exit = may_exit
+        # Services that are plainly servers, for which exit 0 is a death too.
+        self.servers: set[str] = set()
         self.left_down: set[str] = set()
         # By container: when it last ended, and with which code.
         self.exits: dict[str, tuple[float, int]] = {}
         self._engine = engine
         self._project = project
         self._expected: list[str] = []
+        self._told_to_end: set[str] = set()
         self._restarts: dict[str, int] = {}
 
     async def start(self) -> None:
@@ -34,7 +42,7 @@ class DeathWatch:
         filters = {
             "type": "container",
             "label": f"{PROJECT_LABEL}={self._project}",
-            "event": ["die", "oom", "start", "restart"],
+            "event": ["die", "oom", "start", "restart", "kill"],
         }
         events = await self._engine.ask(api.events, decode=True, filters=filters)
 
@@ -42,7 +50,8 @@ class DeathWatch:
             with suppress(*ENGINE_ERRORS):
                 for event in events:
                     if container := Container.labelled(event["Actor"]["ID"], event["Actor"]["Attributes"]):
-                        loop.call_soon_threadsafe(self.on_change, container.service)
+                        if event["Action"] != "kill":
+                            loop.call_soon_threadsafe(self.on_change, container.service)
                         if death := self._death_in(event, container):
                             loop.call_soon_threadsafe(self.on_death, death)
             loop.call_soon_threadsafe(self.on_death, RunError("the Docker engine stopped answering during the run"))
@@ -55,6 +64,8 @@ class DeathWatch:
 
     def _death_in(self, event: dict[str, Any], container: Container) -> RunError | None:
         action, code = event["Action"], event["Actor"]["Attributes"].get("exitCode", "0")
+        if action in ("kill", "start"):
+            (self._told_to_end.add if action == "kill" else self._told_to_end.discard)(container.id)
         if action == "die":
             self.exits[container.id] = time.time(), int(code)
         if action == "die" and container.id in self._expected:
@@ -65,9 +76,13 @@ class DeathWatch:
         if action == "start":
             return self._death_by_state(container, only_restarts=True)
         what = {"oom": "ran out of memory", "restart": "restarted"}.get(action)
-        if what is None and code != "0":
-            what = f"died with exit code {code}"
+        if action == "die" and (code != "0" or self._must_stay(container)):
+            what = _died(int(code))
         return Death(*describe_end(self._engine.api, container, what)) if what else None
+
+    def _must_stay(self, container: Container) -> bool:
+        """A script may stop it, with `docker compose stop`."""
+        return container.service in self.servers and container.id not in self._told_to_end
 
     def _death_by_state(self, container: Container, *, only_restarts: bool = False) -> RunError | None:
         try:
@@ -75,8 +90,9 @@ class DeathWatch:
         except NotFound:
             return None
         state = found["State"]
-        if state["Status"] in ("exited", "dead", "restarting") and state["ExitCode"] and not only_restarts:
-            what = f"died with exit code {state['ExitCode']}"
+        is_wrong = state["ExitCode"] or self._must_stay(container)
+        if state["Status"] in ("exited", "dead", "restarting") and is_wrong and not only_restarts:
+            what = _died(state["ExitCode"])
         elif state["OOMKilled"]:
             what = "ran out of memory"
         elif found["RestartCount"] > self._restarts.get(container.id, 0) or state["Restarting"]:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import docker
@@ -22,6 +23,8 @@ HOME_LABEL = "scenario-harness.home"
 PROJECT_LABEL = "com.docker.compose.project"
 SERVICE_LABEL = "com.docker.compose.service"
 ONE_OFF_LABEL = "com.docker.compose.oneoff"
+_PING_EVERY, _PING_SECONDS = 1, 10
+_SILENT = "the Docker engine stopped answering during the run; restart it, and then run `harness clean`"
 ENGINE_ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
 
 
@@ -82,16 +85,46 @@ class Engine:
     def __init__(self, api: Any) -> None:
         self.api = api
         self._changes: set[Future[Any]] = set()
+        self._silence: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def watch(self, fail: Callable[[RunError], None]) -> None:
+        """An engine that has frozen would keep each call waiting for its own long limit."""
+
+        async def keep_asking() -> None:
+            while True:
+                await asyncio.sleep(_PING_EVERY)
+                try:
+                    ping = partial(self.api.get, f"{self.api.base_url}/_ping", timeout=_PING_SECONDS)
+                    await asyncio.wrap_future(in_thread(ping))
+                    self._silence = (
+                        asyncio.get_running_loop().create_future() if self._silence.done() else self._silence
+                    )
+                except RunError:
+                    if not self._silence.done():
+                        self._silence.set_result(None)
+                    fail(RunError(_SILENT))
+
+        self._watching = asyncio.create_task(keep_asking())
+
+    async def _answer(self, future: "Future[T]") -> T:
+        answer = asyncio.wrap_future(future)
+        try:
+            await asyncio.wait([answer, self._silence], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
+            if not answer.done():
+                raise RunError(_SILENT)
+            return answer.result()
+        finally:
+            answer.cancel()
 
     async def ask(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
-        return await asyncio.wrap_future(in_thread(lambda: call(*arguments, **options)))
+        return await self._answer(in_thread(lambda: call(*arguments, **options)))
 
     async def change(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
         """A call that makes something. It runs on if its caller is cancelled, so teardown must wait for it."""
         future = in_thread(lambda: call(*arguments, **options))
         self._changes.add(future)
         future.add_done_callback(self._changes.discard)
-        return await asyncio.wrap_future(future)
+        return await self._answer(future)
 
     async def changes_done(self) -> None:
         if pending := list(self._changes):

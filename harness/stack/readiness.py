@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from harness.model.errors import Death, RunError
-from harness.stack.containers import Container, describe_end, execute
-from harness.stack.engine import Engine, EngineRefusal
+from harness.stack import health
+from harness.stack.containers import Container, describe_end
+from harness.stack.engine import Engine
 from harness.stack.isolate import Model
 from harness.system.waiting import together
 
 _LISTENING = re.compile(r"^ *\d+: \w+:(\w{4}) \w+:\w+ 0A", re.MULTILINE)
-_DEFAULT_CHECK_NANOSECONDS = 30 * 10**9
 
 
 class Readiness:
@@ -83,7 +83,7 @@ class Readiness:
 
     async def _require_health(self, container: Container) -> None:
         found = await self._inspect(container)
-        if not _check_command(found):
+        if not health.check_command(found):
             raise RunError(f"a service waits for {container.service} to be healthy, and it has no healthcheck; add one")
         if not found["State"]["Running"]:
             raise await self._ended(container, "exited, though a service waits for it to be healthy")
@@ -107,10 +107,10 @@ class Readiness:
         next_probe = began
         try:
             while not await self._has_finished(container, (found := await self._inspect(container))["State"]):
-                health = (found["State"].get("Health") or {}).get("Status")
-                if not _check_command(found) or health == "healthy":
+                status = (found["State"].get("Health") or {}).get("Status")
+                if not health.check_command(found) or status == "healthy":
                     break
-                if health == "unhealthy":
+                if status == "unhealthy":
                     raise await self._ended(container, "restarted" if found["State"]["Restarting"] else "is unhealthy")
                 self.pending.setdefault(container.name, "is not healthy yet")
                 if probe and probe.done():
@@ -129,15 +129,9 @@ class Readiness:
     async def _passes_early(self, container: Container, found: dict[str, Any]) -> bool:
         if not self._listens(found):
             return False
-        began = time.monotonic()
-        try:
-            outcome = await self._engine.ask(execute, self._engine.api, container, _check_command(found))
-        except EngineRefusal:
-            return False
-        said = (outcome.stdout + outcome.stderr).strip()[-300:]
-        self.pending[container.name] = f"is not healthy yet (exit code {outcome.exit_code}: {said or 'no output'})"
-        limit = (found["Config"]["Healthcheck"].get("Timeout") or _DEFAULT_CHECK_NANOSECONDS) / 1e9
-        return outcome.exit_code == 0 and time.monotonic() - began <= limit
+        outcome = await health.probe(self._engine, container, found)
+        self.pending[container.name] = f"is not healthy yet ({outcome.said})"
+        return outcome.passed
 
     def _listens(self, found: dict[str, Any]) -> bool:
         """A database that is setting itself up can pass its check on a socket, before it serves its port."""
@@ -154,10 +148,3 @@ class Readiness:
         except OSError:
             return True
         return any(int(port, 16) in exposed for port in _LISTENING.findall(text))
-
-
-def _check_command(found: dict[str, Any]) -> list[str]:
-    kind, *command = (found["Config"].get("Healthcheck") or {}).get("Test") or ["NONE"]
-    if kind == "CMD-SHELL":
-        return [*(found["Config"].get("Shell") or ["/bin/sh", "-c"]), *command]
-    return command if kind == "CMD" else []

@@ -2,25 +2,19 @@
 
 import json
 import socket
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from harness.model.errors import RunError, suggestion
-from harness.model.result import ServiceState
-from harness.stack import containers as inside
+from harness.model.errors import RunError
 from harness.stack.compose import Compose
 from harness.stack.containers import Container
-from harness.stack.deaths import DeathWatch
-from harness.stack.engine import PROJECT_LABEL, Engine, EngineRefusal
+from harness.stack.engine import Engine, EngineRefusal
 from harness.stack.isolate import Isolation, Model
 from harness.stack.networks import Network, create_networks
+from harness.stack.project import ComposeProject
 from harness.stack.readiness import Readiness
-from harness.stack.sweep import labelled
-from harness.system.output import Output
-from harness.system.processes import tail_of
 from harness.system.turns import Waiting, turn
 from harness.system.waiting import together
 
@@ -36,33 +30,31 @@ def can_bind(host: str, port: int) -> bool:
     return False
 
 
-class Stack:
+def _servers(services: Model) -> set[str]:
+    needs = (item for service in services.values() for item in (service.get("depends_on") or {}).items())
+    jobs = {name for name, need in needs if need.get("condition") == "service_completed_successfully"}
+
+    def serves(service: Model) -> bool:
+        check = service.get("healthcheck") or {"disable": True}
+        return bool(service.get("ports")) or not (check.get("disable") or check.get("test") == ["NONE"])
+
+    return {name for name, service in services.items() if serves(service)} - jobs
+
+
+class Stack(ComposeProject):
     def __init__(
         self, engine: Engine, compose: Compose, isolation: Isolation, active: list[str], may_exit: Sequence[str]
     ) -> None:
-        self.engine = engine
-        self.api = engine.api
-        self.project = isolation.project
+        super().__init__(engine, isolation.project, may_exit)
         self.labels = isolation.labels
         self.services: Model = isolation.model["services"]
         self.networks: dict[str, Network] = {}
-        self.deaths = DeathWatch(engine, self.project, may_exit)
         self._compose = compose
         self._isolation = isolation
         self._active = {name: self.services[name] for name in active}
+        self.deaths.servers = _servers(self.services)
         for service in self._active.values():
             service.pop("profiles", None)
-
-    async def refuse_strangers(self) -> None:
-        """Teardown goes by the project's label, so nothing may carry it yet."""
-        found = [item.name for item in await self.engine.ask(labelled, self.api, f"{PROJECT_LABEL}={self.project}")]
-        for name in self._isolation.fixed_volumes:
-            with suppress(EngineRefusal):
-                await self.engine.ask(self.api.inspect_volume, name)
-                found.append(f"volume {name}")
-        if found:
-            remedy = "remove that, or change the name; the harness touches only what it made"
-            raise RunError(f"this run needs names that are taken: {', '.join(sorted(set(found)))}; {remedy}")
 
     async def create_networks(self, waiting: Waiting) -> None:
         self.networks = await create_networks(self.engine, self._isolation.networks, self.project, self.labels, waiting)
@@ -135,13 +127,6 @@ class Stack:
         except EngineRefusal as refusal:
             raise RunError(f"service {name} could not start: {refusal}") from None
 
-    async def containers(self, service: str | None = None) -> list[Container]:
-        found = await self.engine.ask(inside.list_containers, self.api, self.project)
-        chosen = [container for container in found if service in (None, container.service)]
-        if service and not chosen:
-            raise RunError(f"the stack has no service '{service}'; {suggestion(service, {c.service for c in found})}")
-        return chosen
-
     def service_named(self, host: str) -> str | None:
         """The service that containers reach as `host`."""
         for name, service in self.services.items():
@@ -158,28 +143,3 @@ class Stack:
         if mode == "host":
             return None
         return self.network_owner(mode.removeprefix("service:")) if mode.startswith("service:") else service
-
-    async def execute(self, service: str, command: Sequence[str]) -> Output:
-        return await self.engine.ask(inside.execute, self.api, (await self.containers(service))[0], command)
-
-    async def follow_log(self, service: str, path: Path, since: float | None) -> Callable[[], None]:
-        stopped = threading.Event()
-        for container in await self.containers(service):
-            await self.engine.ask(inside.follow_log, self.api, container, path, since, stopped)
-        return stopped.set
-
-    async def collect(self, directory: Path) -> list[ServiceState]:
-        directory.mkdir(exist_ok=True)
-        states: list[ServiceState] = []
-
-        async def collect_one(container: Container) -> None:
-            log = directory / f"{container.name}.log"
-            # A service with `logging: {driver: none}` has no log to give.
-            with suppress(EngineRefusal):
-                await self.engine.ask(inside.save_log, self.api, container, log)
-            state = (await self.engine.ask(self.api.inspect_container, container.id))["State"]
-            code = state["ExitCode"] if state["Status"] in ("exited", "dead") else None
-            states.append(ServiceState(container.name, state["Status"], code, tail_of(log, 20)[-4000:]))
-
-        await together(*map(collect_one, await self.containers()))
-        return sorted(states, key=lambda state: state.name)

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.stack.containers import Container
 from harness.stack.engine import EngineRefusal
-from harness.stack.stack import Stack
+from harness.stack.project import ComposeProject
 from harness.system.waiting import together
 
 _GRACE_SECONDS = 2
@@ -18,32 +18,32 @@ _INITS = ("docker-init", "tini", "tini-static", "dumb-init", "catatonit", "s6-sv
 _LINUX_SIGNALS = {"HUP": 1, "INT": 2, "QUIT": 3, "USR1": 10, "USR2": 12, "TERM": 15, "WINCH": 28, "PWR": 30}
 
 
-async def stop_services(stack: Stack, since: float) -> bool:
+async def stop_services(project: ComposeProject, since: float) -> bool:
     """Whether all that have ended since that time did so by themselves, and there was one."""
-    containers = await stack.containers()
+    containers = await project.containers()
     codes: dict[str, int] = {}
     stopping: dict[str, asyncio.Task[None]] = {}
 
     async def stop(name: str) -> None:
-        dependants = (other for other, service in stack.services.items() if name in (service.get("depends_on") or ()))
+        dependants = {container.service for container in containers if name in container.depends_on}
         await asyncio.gather(*(asyncio.shield(stopping[other]) for other in dependants))
-        await together(*(_stop(stack, container, codes) for container in containers if container.service == name))
+        await together(*(_stop(project, container, codes) for container in containers if container.service == name))
 
-    for name in {*stack.services, *(container.service for container in containers)}:
+    for name in {container.service for container in containers}:
         stopping[name] = asyncio.create_task(stop(name))
     await together(*stopping.values())
-    codes = {name: code for name, (at, code) in stack.deaths.exits.items() if at >= since} | codes
+    codes = {name: code for name, (at, code) in project.deaths.exits.items() if at >= since} | codes
     return bool(codes) and _KILLED not in codes.values()
 
 
-async def _stop(stack: Stack, container: Container, codes: dict[str, int]) -> None:
-    engine, api = stack.engine, stack.api
+async def _stop(project: ComposeProject, container: Container, codes: dict[str, int]) -> None:
+    engine, api = project.engine, project.api
     # It may end, or be removed, at any moment.
     with suppress(EngineRefusal):
         found = await engine.ask(api.inspect_container, container.id)
         if not found["State"]["Running"]:
             return
-        if stack.is_local and await _ignores_its_signal(stack, found):
+        if await _ignores_its_signal(project, found):
             # Removing it kills it, but that must not wait for the others.
             codes[container.id] = _KILLED
             await engine.change(api.kill, container.id)
@@ -53,23 +53,26 @@ async def _stop(stack: Stack, container: Container, codes: dict[str, int]) -> No
         codes[container.id] = (await engine.ask(api.inspect_container, container.id))["State"]["ExitCode"]
 
 
-async def _ignores_its_signal(stack: Stack, found: dict[str, Any]) -> bool:
+async def _ignores_its_signal(project: ComposeProject, found: dict[str, Any]) -> bool:
     """The kernel gives a container's first process only the signals that it catches or waits for."""
     name = str(found["Config"].get("StopSignal") or "TERM").upper().removeprefix("SIG")
     number, process = int(name) if name.isdigit() else _LINUX_SIGNALS.get(name), Path(f"/proc/{found['State']['Pid']}")
-    if not number or found["HostConfig"].get("Init") or not _is_deaf(process, number):
+    if not number or found["HostConfig"].get("Init") or not _is_deaf(process, number, found["Id"]):
         return False
     with suppress(OSError):
         if (waits_in := (process / "wchan").read_text()) != "0":
             return "sigtimedwait" not in waits_in
     # One that waits for the signal shows it as blocked again once it has been woken.
-    await stack.engine.change(stack.api.kill, found["Id"], number)
+    await project.engine.change(project.api.kill, found["Id"], number)
     await asyncio.sleep(0.03)
-    return _is_deaf(process, number)
+    return _is_deaf(process, number, found["Id"])
 
 
-def _is_deaf(process: Path, number: int) -> bool:
+def _is_deaf(process: Path, number: int, container_id: str) -> bool:
     try:
+        # With an engine elsewhere, that number is another process here.
+        if container_id not in (process / "cgroup").read_text():
+            return False
         status = dict(re.findall(r"(?m)^(\w+):\s*(.*)$", (process / "status").read_text(errors="replace")))
     except OSError:
         return False

@@ -1,7 +1,9 @@
 """Claiming a results directory, and clearing from it only what a run put there."""
 
+import glob
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -9,22 +11,29 @@ from pathlib import Path
 import msgspec
 
 from harness.model.errors import Refused
-from harness.store.layout import ALWAYS_OURS, LOGS, MARKER, REPORTS
+from harness.store.layout import ALWAYS_OURS, LOGS, MARKER, REPORTS, RESULT
+from harness.store.results import read_result
 from harness.system.locks import try_lock
+from harness.system.state import RunFiles
 
 
 class Marker(msgspec.Struct):
-    """`foreign` was there when the run began. `made` is listed when it ends; what appears later is the user's."""
+    """`foreign` was there when the run began. `made` is listed when it ends; what appears later is the user's.
+
+    A directory is `superseded` once a later run of its scenario has put its result elsewhere.
+    """
 
     run: str = ""
     foreign: list[str] = []
     made: list[str] | None = []
+    scenario: str = ""
+    superseded: bool = False
 
 
-def _read_marker(directory: Path) -> Marker:
+def read_marker(directory: Path) -> Marker:
     try:
         return msgspec.json.decode((directory / MARKER).read_bytes(), type=Marker)
-    except (msgspec.DecodeError, FileNotFoundError):
+    except (msgspec.DecodeError, OSError):
         return Marker()
 
 
@@ -41,7 +50,7 @@ def _storable(names: list[str]) -> list[str]:
     return [os.fsencode(name).decode(errors="backslashreplace") for name in names]
 
 
-def claim(wanted: Path, run_id: str) -> tuple[Path, int]:
+def claim(wanted: Path, run_id: str, scenario: str) -> tuple[Path, int]:
     """The directory, cleared, and its lock. While another run has `wanted`, it is `wanted.2` and so on."""
     try:
         for number in count(1):
@@ -54,7 +63,7 @@ def claim(wanted: Path, run_id: str) -> tuple[Path, int]:
                 break
         assert lock is not None
         try:
-            _clear(directory, run_id)
+            _clear(directory, run_id, scenario)
         except OSError:
             os.close(lock)
             raise
@@ -64,8 +73,8 @@ def claim(wanted: Path, run_id: str) -> tuple[Path, int]:
         raise Refused.at(error.filename or wanted, f"cannot be used for results: {error.strerror}; {remedy}") from None
 
 
-def _clear(directory: Path, run_id: str) -> None:
-    marker, files = _read_marker(directory), _files(directory)
+def _clear(directory: Path, run_id: str, scenario: str) -> None:
+    marker, files = read_marker(directory), _files(directory)
     names = _storable(files)
     ours = {*(set(names) - set(marker.foreign) if marker.made is None else marker.made), *ALWAYS_OURS}
     for file, name in zip(files, names, strict=True):
@@ -75,7 +84,7 @@ def _clear(directory: Path, run_id: str) -> None:
         with suppress(OSError):
             os.rmdir(folder)
     (directory / LOGS).mkdir(exist_ok=True)
-    _write_marker(directory, Marker(run_id, [name for name in names if name not in ours], None))
+    _write_marker(directory, Marker(run_id, [name for name in names if name not in ours], None, scenario))
 
 
 def _write_marker(directory: Path, marker: Marker) -> None:
@@ -88,26 +97,39 @@ def remove_reports(directory: Path) -> None:
         (directory / name).unlink(missing_ok=True)
 
 
-def withdraw(directory: Path) -> None:
-    """After a refusal, an earlier run's verdict must not pass for this one's."""
-    with suppress(OSError):
-        if (directory / MARKER).exists() and (lock := try_lock(directory / MARKER)) is not None:
-            remove_reports(directory)
-            os.close(lock)
+def withdraw(base: Path, scenarios: Collection[str]) -> None:
+    """Their older verdicts in `base`, or just below it, must not pass for those of the command that is starting.
+
+    The place where one is looked for first stays a run's without a result. Any other is no longer counted.
+    """
+    below = (path for path in (base.iterdir() if base.is_dir() else ()) if path.name.partition(".")[0] in scenarios)
+    numbered = (path for path in base.parent.glob(f"{glob.escape(base.name)}.*") if path.suffix[1:].isdigit())
+    for directory in (path for path in (base, *numbered, *below) if (path / MARKER).is_file()):
+        marker = read_marker(directory)
+        with suppress(OSError, Refused):
+            if (marker.scenario or read_result(directory / RESULT).scenario) not in scenarios:
+                continue
+            if (lock := try_lock(directory / MARKER)) is not None:
+                remove_reports(directory)
+                marker.superseded = directory.name not in scenarios
+                _write_marker(directory, marker)
+                os.close(lock)
+            elif RunFiles.of(marker.run).kept:
+                remove_reports(directory)
 
 
 def belongs_to(directory: Path, run_id: str) -> bool:
-    return _read_marker(directory).run == run_id
+    return read_marker(directory).run == run_id
 
 
 def own_files(directory: Path) -> list[Path]:
-    foreign, files = set(_read_marker(directory).foreign), _files(directory)
+    foreign, files = set(read_marker(directory).foreign), _files(directory)
     return [directory / file for file, name in zip(files, _storable(files), strict=True) if name not in foreign]
 
 
 def note_additions(directory: Path) -> None:
     """A kept run goes on. What appeared while it was idle, outside its logs, is the user's."""
-    marker = _read_marker(directory)
+    marker = read_marker(directory)
     known = {*(marker.made or ()), *ALWAYS_OURS}
     if marker.made is not None:
         marker.foreign = [n for n in _storable(_files(directory)) if n not in known and not n.startswith(f"{LOGS}/")]
@@ -124,6 +146,6 @@ def make_uploadable(directory: Path) -> None:
 
 
 def seal(directory: Path) -> None:
-    marker = _read_marker(directory)
+    marker = read_marker(directory)
     marker.made = _storable([str(path.relative_to(directory)) for path in own_files(directory)])
     _write_marker(directory, marker)

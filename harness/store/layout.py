@@ -3,9 +3,11 @@
 RESULT = "result.json"
 SUMMARY = "summary.md"
 JUNIT = "junit.xml"
+MERGED = "report.json"
 PAGE = "report.html"
 REPORTS = (RESULT, SUMMARY, JUNIT, PAGE)
 
+STANDALONE_RESULTS = "harness-results"
 ORACLE = "oracle.json"
 EXPECTED = "expected_rows.json"
 EMITTED = "emitted_rows.json"

@@ -1,69 +1,66 @@
 """Keeps secrets out of what is printed or stored. Equal values get equal masks, so evidence can be judged again."""
 
 import hmac
-import json
-import mmap
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote, quote_plus
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harness.matching.json import encode
 from harness.model.errors import Refused
+from harness.store.finder import Finder, Span
+from harness.store.spellings import in_base64
 
 T = TypeVar("T")
+
 # These hold the harness's own words, which a short secret such as "pass" must not spoil.
 _VOCABULARY = frozenset(
     ("status", "kind", "policy", "phase", "broken", "counts", "marks", "id", "emitted", "test_ids", "scenario")
 )
 _SHORTEST_CUT = 80
-_PIECE = 10
 _SHORTEST_PART = 6
-
-
-def _spellings(secret: str) -> set[str]:
-    escaped = {json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
-    twice = {json.dumps(form, ensure_ascii=False)[1:-1] for form in escaped}
-    slashes = {form.replace("/", "\\/") for form in escaped}
-    return {secret, quote(secret), quote(secret, safe=""), quote_plus(secret), *escaped, *twice, *slashes}
-
-
-def _shared_start(one: str, other: str) -> str:
-    return os.path.commonprefix([one, other])  # noqa: RUF071 - by character is what is wanted
+# So many short secrets are also found where an encoder has escaped their letters.
+_FEW, _SHORT = 20, 100
+_URL_PASSWORD = re.compile(rb"://[^\s/:@\"'<>]*:((?!\*\*\*)[^\s/@\"'<>]{1,300})@")
 
 
 class Masker:
-    def __init__(self, key: str, secrets: Iterable[str] = ()) -> None:
+    """It also masks the password of any URL, in all but rows."""
+
+    def __init__(self, key: str, secrets: Iterable[str] = (), declared: Iterable[str] | None = None) -> None:
         self.key = key
         self.secrets = frozenset(filter(None, secrets))
-        # A log may show the lines of a key file one at a time.
-        lines = {line.strip() for secret in self.secrets for line in secret.splitlines()}
-        parts = self.secrets | {line for line in lines if len(line) >= _SHORTEST_PART}
-        self._masks = {form: self.mask(secret) for secret in sorted(parts) for form in _spellings(secret)}
-        self._longest_first = sorted(self._masks, key=len, reverse=True)
+        self._declared = self.secrets if declared is None else frozenset(declared)
 
     @classmethod
     def random(cls, secrets: Iterable[str]) -> "Masker":
         return cls(os.urandom(16).hex(), secrets)
+
+    @cached_property
+    def _finder(self) -> Finder:
+        # A log may show the lines of a key file one at a time.
+        lines = {line.strip() for secret in self.secrets for line in secret.splitlines()}
+        parts = sorted(self.secrets | {line for line in lines if len(line) >= _SHORTEST_PART})
+        forms = {form: secret for secret in sorted(self.secrets) for form in in_base64(secret)}
+        short = sorted(secret for secret in self._declared if len(secret) < _SHORT)
+        return Finder(forms | {part: part for part in parts}, frozenset(short[:_FEW]))
 
     @contextmanager
     def refusals(self) -> Iterator[None]:
         try:
             yield
         except Refused as refusal:
-            raise Refused(
-                *(problem._replace(message=self.text(problem.message)) for problem in refusal.problems)
-            ) from None
+            problems = (problem._replace(message=self.text(problem.message)) for problem in refusal.problems)
+            raise Refused(*problems) from None
 
     def including(self, secrets: Iterable[str]) -> "Masker":
         more = set(secrets) - self.secrets
-        return Masker(self.key, self.secrets | more) if more else self
+        return Masker(self.key, self.secrets | more, self._declared) if more else self
 
     def mask(self, secret: str) -> str:
         return f"***{hmac.digest(self.key.encode(), secret.encode(errors='replace'), 'sha256').hex()[:8]}***"
@@ -73,34 +70,34 @@ class Masker:
         """Without what makes the masks of one run differ from those of another."""
         return re.sub(rb"\*{3}[0-9a-f]{8}\*{3}", b"***", masked)
 
+    def spans(self, content: bytes, *, urls: bool = True, cuts: bool = False) -> list[Span]:
+        """In order. Those that overlap are one, and an unnamed one is a piece of a secret."""
+        found = list(self._finder.spans(content)) if self.secrets else []
+        found += self._finder.cut_spans(content) if self.secrets and cuts else ()
+        found += ((*url.span(1), os.fsdecode(url[1])) for url in _URL_PASSWORD.finditer(content)) if urls else ()
+        merged: list[Span] = []
+        for start, end, secret in sorted(found, key=lambda span: (span[0], -span[1], not span[2])):
+            if merged and start < merged[-1][1]:
+                merged[-1] = merged[-1][0], max(end, merged[-1][1]), merged[-1][2]
+            else:
+                merged.append((start, end, secret))
+        return merged
+
+    def replaced(self, content: bytes, spans: list[Span], mask: Callable[[str], str] | None = None) -> bytes:
+        pieces, done = list[bytes](), 0
+        for start, end, secret in spans:
+            pieces += content[done:start], (mask or self.mask)(secret).encode() if secret else b"***"
+            done = end
+        return b"".join([*pieces, content[done:]])
+
     def text(self, text: str) -> str:
-        if present := [form for form in self._longest_first if form in text]:
-            text = re.sub("|".join(map(re.escape, present)), lambda found: self._masks[found[0]], text)
-        return self._without_pieces(text) if len(text) >= _SHORTEST_CUT and self._pieces else text
-
-    @cached_property
-    def _pieces(self) -> dict[str, tuple[str, int]]:
-        return {
-            form[at : at + _PIECE]: (form, at)
-            for form in self._masks
-            for at in range(0, len(form) - _PIECE + 1, _PIECE)
-        }
-
-    def _without_pieces(self, text: str) -> str:
-        """A long text is shown by its start or its end, and the cut may fall inside a secret."""
-        kept, done = [], 0
-        for index in range(len(text) - _PIECE + 1):
-            if index >= done and (found := self._pieces.get(text[index : index + _PIECE])):
-                form, at = found
-                before = len(_shared_start(text[max(done, index - at) : index][::-1], form[:at][::-1]))
-                after = len(_shared_start(text[index : index + len(form)], form[at:]))
-                kept.append(f"{text[done : index - before]}***")
-                done = index + after
-        return "".join([*kept, text[done:]])
+        content = text.encode(errors="surrogatepass")
+        spans = self.spans(content, cuts=len(text) >= _SHORTEST_CUT)
+        return self.replaced(content, spans).decode(errors="replace") if spans else text
 
     def within(self, value: T) -> T:
         """Any part of a result, with all of its text masked."""
-        return self._within(value) if self._masks else value
+        return self._within(value) if self.secrets or _URL_PASSWORD.search(encode(value)) else value
 
     def _within(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -116,25 +113,4 @@ class Masker:
             return {self._within(key): self._within(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return type(value)(map(self._within, value))
-        return self._masks.get(str(value), value) if type(value) is int else value
-
-    def _stored_mask(self, form: str, path: Path) -> bytes:
-        """Digits stand in for digits in JSON, where they may be part of a number."""
-        mask = self._masks[form]
-        return (f"9{int(mask.strip('*'), 16)}" if form.isdigit() and "json" in path.suffix else mask).encode()
-
-    def scrub(self, path: Path) -> None:
-        if not self._masks or path.is_symlink() or not path.is_file() or not path.stat().st_size:
-            return
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            present = [form for form in map(os.fsencode, self._longest_first) if content.find(form) >= 0]
-            if not present:
-                return
-            partial, done = path.with_name(f"{path.name}.partial"), 0
-            with partial.open("wb") as clean:
-                for start, end in map(re.Match.span, re.finditer(b"|".join(map(re.escape, present)), content)):
-                    clean.write(content[done:start] + self._stored_mask(os.fsdecode(content[start:end]), path))
-                    done = end
-                file.seek(done)
-                clean.writelines(iter(lambda: file.read(1 << 20), b""))
-        partial.replace(path)
+        return self.mask(str(value)) if type(value) is int and str(value) in self.secrets else value

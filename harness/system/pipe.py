@@ -6,7 +6,9 @@ from typing import cast
 
 
 class End(asyncio.Protocol):
-    """Writes what it receives to its `peer`, and closes with it."""
+    """Writes what it receives to its `peer`, and ends with it, one direction at a time."""
+
+    has_finished = False
 
     def __init__(self, peer: "End | None" = None, on_data: Callable[[bytes], None] | None = None) -> None:
         self.peer = peer
@@ -32,6 +34,26 @@ class End(asyncio.Protocol):
     def resume_writing(self) -> None:
         if self.peer:
             self.peer.transport.resume_reading()
+
+    def eof_received(self) -> bool:
+        """It has no more to say, and may still be listening. TLS has no such thing."""
+        self.has_finished = True
+        if self.peer:
+            self.pass_end_on()
+        return self.transport.can_write_eof()
+
+    def pass_end_on(self) -> None:
+        if self.peer and (self.transport.is_closing() or (self.has_finished and self.peer.has_finished)):
+            self.peer.other_end_closed()
+            self.transport.close()
+        elif self.peer and self.has_finished:
+            self.peer.other_end_finished()
+
+    def other_end_finished(self) -> None:
+        if self.transport.can_write_eof() and not self.transport.is_closing():
+            self.transport.write_eof()
+        elif self.peer and not self.peer.transport.can_write_eof():
+            self.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self.peer:
@@ -68,5 +90,4 @@ class Forwarder(End):
             self.transport.abort()
             return
         self.peer.send(bytes(self._early))
-        if self.transport.is_closing():
-            self.peer.other_end_closed()
+        self.pass_end_on()

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import time
 from collections import ChainMap
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -15,10 +15,12 @@ from typing import IO, Any
 import psutil
 
 from harness.model.errors import RunError
-from harness.system.output import Output
+from harness.system.output import MAX_OUTPUT_BYTES, Output, too_much_output
 from harness.system.state import PHASE_MARK, RUN_MARK
 
 _GRACE_SECONDS = 1.0
+_GUARD_SECONDS = 0.1
+_MAX_LOG_BYTES = 256 << 20
 
 
 class Processes:
@@ -27,7 +29,9 @@ class Processes:
     `env` has the run's own variables, and behind them those of the present round.
     """
 
-    def __init__(self, run_id: str, env: ChainMap[str, str], directory: Path) -> None:
+    def __init__(self, run_id: str, env: ChainMap[str, str], directory: Path, fail: Callable[[RunError], None]) -> None:
+        self._fail = fail
+        self._guards: dict[Path, asyncio.Task[None]] = {}
         self.env = env
         self.directory = directory
         self.phase = ""
@@ -56,14 +60,28 @@ class Processes:
 
     async def output(self, *command: str, env: Mapping[str, str] | None = None) -> Output:
         child = await self.start(command, subprocess.PIPE, subprocess.PIPE, env=env)
-        stdout, stderr = await child.communicate()
+        assert child.stdout and child.stderr
+        stdout, stderr = await asyncio.gather(*(_read_all(stream, child) for stream in (child.stdout, child.stderr)))
         return Output.of(await child.wait(), stdout, stderr)
 
     async def logged(self, command: Sequence[str], log: Path) -> int:
         """Writes straight to a file: a pipe would be held open by whatever is left in the background."""
         with log.open("ab") as file:
             child = await self.start(command, file, file)
-        return await child.wait()
+        self._guards[log] = self._guards.get(log) or asyncio.create_task(self._guard(log, self.phase))
+        code = await child.wait()
+        _require_small(log)
+        return code
+
+    async def _guard(self, log: Path, phase: str) -> None:
+        """For as long as the run lasts, since a process in the background writes on."""
+        while True:
+            await asyncio.sleep(_GUARD_SECONDS)
+            try:
+                _require_small(log)
+            except RunError as error:
+                self._fail(error)
+                await self.end(phase)
 
     async def end(self, phase: str | None = None) -> None:
         """Those that one phase started, or all."""
@@ -73,6 +91,25 @@ class Processes:
         marks = {RUN_MARK: self._run_id} | ({PHASE_MARK: phase} if phase else {})
         if children:
             await asyncio.to_thread(end_processes, marks, sessions)
+
+
+async def _read_all(stream: asyncio.StreamReader, child: asyncio.subprocess.Process) -> bytes:
+    content = bytearray()
+    while piece := await stream.read(1 << 20):
+        content += piece
+        if len(content) > MAX_OUTPUT_BYTES:
+            child.kill()
+            raise too_much_output()
+    return bytes(content)
+
+
+def _require_small(log: Path) -> None:
+    """A log past the limit is cut to its start, or its writer would fill the disk."""
+    with suppress(FileNotFoundError):
+        if log.stat().st_size > _MAX_LOG_BYTES:
+            os.truncate(log, 1 << 20)
+            remedy = "have it print less, or write to a file of its own"
+            raise RunError(f"a script wrote more than the limit of {_MAX_LOG_BYTES >> 20} MiB to {log.name}; {remedy}")
 
 
 def end_processes(marks: Mapping[str, str], sessions: Collection[int] = ()) -> None:

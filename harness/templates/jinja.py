@@ -3,8 +3,9 @@
 import hmac
 import os
 from base64 import b64encode
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -18,10 +19,20 @@ from harness.templates.language import Inserted, Uses, Values
 
 # No text holds these. Comments are off, since ${#x} occurs in shell commands.
 _GAP, _NO_COMMENT = os.urandom(8).hex(), os.urandom(8).hex()
+_LARGEST_VALUE, _HIGHEST_POWER = 64 << 20, 10_000
 _REWRITES_OUTPUT = (nodes.FilterBlock, nodes.AssignBlock, nodes.Macro, nodes.CallBlock)
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(("*", "**"))
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        sizes = [len(side) if isinstance(side, Sized) else side if type(side) is int else 0 for side in (left, right)]
+        repeats = isinstance(left, Sized) or isinstance(right, Sized)
+        if (repeats and sizes[0] * sizes[1] > _LARGEST_VALUE) or (operator == "**" and abs(sizes[1]) > _HIGHEST_POWER):
+            raise ValueError(f"it would be larger than the limit of {_LARGEST_VALUE >> 20} MiB")
+        return super().call_binop(context, operator, left, right)
+
     def getattr(self, obj: Any, attribute: str) -> Any:
         """`order.items` is the data's own key, where it has one."""
         return obj[attribute] if isinstance(obj, Mapping) and attribute in obj else super().getattr(obj, attribute)
@@ -39,7 +50,7 @@ def _defined(value: Any) -> Any:
 
 
 def _sql(value: Any) -> str:
-    if value is None or isinstance(value, int | float):
+    if value is None or isinstance(value, int | float | Decimal):
         return as_text(value).upper()
     return "'" + as_text(_defined(value)).replace("'", "''") + "'"
 
@@ -134,7 +145,7 @@ def _compiled(source: str, *, keeping: bool, columns: tuple[str, ...] | None = N
 def _explaining(source: str) -> Iterator[None]:
     try:
         yield
-    except (TemplateError, ArithmeticError, LookupError, TypeError, ValueError, RecursionError) as error:
+    except (TemplateError, ArithmeticError, LookupError, TypeError, ValueError, RecursionError, MemoryError) as error:
         raise Invalid(f"the template '{source[:200]}' failed: {error}") from None
 
 

@@ -1,6 +1,6 @@
 """Every problem of a repository, or of single files, at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from harness.load.nodes import read_nodes
 from harness.load.project import Project, settings_of
 from harness.load.resources import Loaded, load_resources, of_kind, plan_tests, resource_files, tests_beside
 from harness.load.scenario import load_scenario
+from harness.load.strays import stray_tests
 from harness.load.suites import ResolvedSuite, resolve_suite, suite_files
 from harness.load.variables import Variables
 from harness.load.workload import check_names
@@ -78,9 +79,10 @@ def _check_scenario(project: Project, layout: Layout, problems: Problems) -> Non
         scenario = load_scenario(project, layout, to_run=False)
         check_protocols(scenario.tests, project.settings)
     with problems.gathering():
-        for path in local_paths(layout):
-            if path.kind == "bind" and not any(candidate.exists() for candidate in path.candidates(layout)):
-                message = f"mounts {path.relative}, which {layout.id} does not have; add it, or correct the path"
+        for path in local_paths(project, layout):
+            inside = [one for one in path.candidates if one.is_relative_to(project.root)]
+            if path.kind.endswith("mount") and path.is_certain and inside and not any(map(Path.exists, inside)):
+                message = f"mounts {path.written}, which {layout.id} does not have; add it, or correct the path"
                 problems.append(path.document.problem(message, *path.place))
 
 
@@ -96,6 +98,8 @@ def _check_files(paths: list[Path], problems: Problems) -> None:
         for file in files:
             with problems.gathering():
                 loaded += _load_one(file, variables, problems)
+        problems += _in_their_scenario(files)
+        problems += stray_tests(path, set(map(str, files))) if path.is_dir() else []
     with problems.gathering():
         suites = of_kind("TestSuite", loaded)
         if suites and not of_kind("Test", loaded):
@@ -110,6 +114,18 @@ def _check_files(paths: list[Path], problems: Problems) -> None:
         for group in groups:
             plan = plan_tests(group, alone=True)
             check_protocols(plan, settings_of(Project.nearest()))
+
+
+def _in_their_scenario(files: list[Path]) -> Iterator[Problem]:
+    """What a run would say of them."""
+    given = {str(file.resolve()): str(file) for file in files}
+    folders = {folder for file in given for folder in Path(file).parents}
+    for folder in (one for one in folders if one.parts[-4:-1] == ("tests", "e2e", "scenarios") and one.name[0] != "_"):
+        found = Problems()
+        with found.gathering():
+            project = Project.at(folder.parents[3])
+            _check_scenario(project, load_layout(project, folder.name), found)
+        yield from (problem._replace(file=given[problem.file]) for problem in found if problem.file in given)
 
 
 def _load_one(file: Path, variables: Variables, problems: Problems) -> list[Loaded]:

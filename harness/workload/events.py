@@ -10,21 +10,24 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from harness.evidence.follow import MAX_LINE_BYTES
 from harness.evidence.rows import Row, RowsWriter
 from harness.matching.json import encode
-from harness.model.base import Invalid, Model, Positive, Text
+from harness.matching.operators import as_literal
+from harness.model.base import Invalid, Model, Text
 from harness.model.errors import RunError
 from harness.model.workload import EmitTarget, PerEvent
 from harness.store.layout import EMITTED, EXPECTED
 from harness.templates.columns import Columns, for_each
 from harness.templates.language import Values, now
 
+MAX_EVENTS = 100_000_000
 FILLED_IN = ("scenario", "source_id", "event_id", "seq")
 
 
 class Emission(Model, frozen=True):
     to: EmitTarget
-    count: Positive = 1
+    count: Annotated[int, Meta(ge=1, le=MAX_EVENTS)] = 1
     source_id: Text = "app"
     rate: Annotated[float, Meta(gt=0)] | None = None
     fields: Annotated[dict[str, Any], PerEvent] = {}
@@ -41,7 +44,7 @@ class Events:
     def __init__(self, scenario: str, emit: Emission, seqs: range, shared: Values, renamed: dict[str, str]) -> None:
         self.shared = shared
         self._expect = emit.expect
-        self._renamed = renamed
+        self._renamed = {name: other for name, other in renamed.items() if name in emit.fields}
         self._own: Columns = {
             "scenario": [scenario] * len(seqs),
             "source_id": [emit.source_id] * len(seqs),
@@ -61,12 +64,19 @@ class Events:
         return list(map(encode, self.rows))
 
     @cached_property
+    def longest(self) -> int:
+        return max(map(len, self.json))
+
+    @cached_property
     def expected(self) -> list[bytes]:
         """As they must arrive."""
-        if self._expect is False or (self._expect is True and not self._renamed):
+        if self._expect is False or (self._expect is True and not self._renamed and b'"$' not in b"".join(self.json)):
             return self.json if self._expect else []
         changes = self.render(self._expect if isinstance(self._expect, dict) else {})
-        rows = (row | change for row, change in zip(self.rows, changes, strict=True))
+        rows = (
+            {key: as_literal(value) for key, value in row.items()} | change
+            for row, change in zip(self.rows, changes, strict=True)
+        )
         return [encode({self._renamed.get(key, key): value for key, value in row.items()}) for row in rows]
 
     def render(self, value: Any) -> list[Any]:
@@ -117,6 +127,8 @@ class Ledger:
                 raise RunError(f"emit records what is expected, and would replace the {EXPECTED} that is there already")
             self._writers = [RowsWriter(self._results / name) for name in self._files]
         events = self.number(emit, count, shared, renamed)
+        if events.longest > MAX_LINE_BYTES:
+            raise RunError(f"an event is larger than the limit of {MAX_LINE_BYTES >> 20} MiB; make its fields smaller")
         for writer, lines in zip(self._writers, (events.expected, events.json), strict=False):
             writer.write(lines)
         self.total += count

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
@@ -26,6 +27,8 @@ class Evidence(Protocol):
     def size_before(self, file: Path) -> int: ...
 
     def read_source(self) -> None: ...
+
+    def during_fault(self) -> AbstractAsyncContextManager[None]: ...
 
     def count_rows(self) -> int: ...
 
@@ -84,7 +87,7 @@ class WorkloadRun:
     async def _hold(self, fault: FaultAction, cut_short: asyncio.Event) -> None:
         began, before, landed = time.time(), self.ledger.sent.copy(), False
         try:
-            async with fault.applied(self):
+            async with self.evidence.during_fault(), fault.applied(self):
                 landed = True
                 await asyncio.wait([waiting := asyncio.create_task(cut_short.wait())], timeout=fault.lasting or 0)
                 waiting.cancel()

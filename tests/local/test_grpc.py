@@ -186,6 +186,20 @@ def test_a_status_sent_before_the_request_was_read_stays_that_status(till, addre
     assert result.passed, result.reason
 
 
+def test_every_message_of_a_two_way_stream_is_evidence(till, address):
+    environment(address, {"file": str(till.folder / "till.pb")}, grpc_target=till.target)
+    sent = [{"cents": 1}, {"cents": 2}, {"cents": 3}]
+
+    def talk(count, **recorded):
+        call = {"service_id": "till", "count": count, "grpc": {"service": "shop.Till", "method": "Talk", **recorded}}
+        spec = ask(address, None, {"messages": sent}, "Talk", calls=[call])
+        spec["request"]["grpc"]["messages"] = sent
+        return spec
+
+    result = run(talk(1, messages=sent), talk(1, messages=sent[:1]), talk(0, message_contains={"cents": 3}))
+    assert [test.status for test in result.tests] == ["passed", "failed", "failed"]
+
+
 def test_an_unreachable_target_is_unavailable_and_the_call_is_recorded(till, address):
     environment(address, {"file": str(till.folder / "till.pb")}, grpc_target=f"127.0.0.1:{free_port()}")
     called = {"service_id": "till", "grpc": {"service": "shop.Till", "method": "Ring", "message": {"cents": 1}}}

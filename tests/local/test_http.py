@@ -44,7 +44,7 @@ def test_a_response_is_judged_field_by_field(bench, app):
 
 def test_redirects_and_transport_failures(bench, app):
     result = bench.run(
-        step(f"{app.url}/moved"),
+        step(f"{app.url}/moved", {"status": 200, "url": "/echo"}),
         step(f"{app.url}/moved", {"status": 302}),
         step(f"{app.url}/loop"),
         step(bench.url),

@@ -105,13 +105,16 @@ def test_a_failing_verify_script_without_its_execute_bit_fails(repo):
         ("run_oracle_verify || true", 1, "never arrived"),
         ("run_default_phase verify", 1, "never arrived"),
         ("run_oracle_verify nowhere.ndjson", 3, "nowhere.ndjson"),
-        ("true", 0, "oracle.json was not evaluated"),
+        ("true", 1, "never arrived"),
+        ("""echo '{"passed": true}' > "$E2E_RESULTS_DIR/result.json" """, 0, "verify.sh passed"),
+        ("""echo '{"passed": false}' > "$E2E_RESULTS_DIR/result.json" """, 1, "says that it failed"),
         (
             'harness oracle --config oracle.json --expected expected_rows.json --actual "$E2E_RESULTS_DIR/captured.ndjson" --results-dir "$E2E_RESULTS_DIR"',
             1,
             "never arrived",
         ),
     ],
+    ids=["called", "ignored", "by default", "no capture", "not called", "own pass", "own failure", "the command"],
 )
 def test_a_verify_script_and_the_oracle(repo, script, code, phrase):
     sending(repo, "one.send(row(1))", "settle: {quiet: 50ms, deadline: 500ms}", False, verify_sh=COMMON + script)
@@ -156,7 +159,9 @@ def test_a_directory_of_someone_elses_files_is_refused(repo):
         (TRIVIAL | {"verify.sh": b"#!/bin/sh\r\nexit 1\r\n"}, "CRLF"),
         (TRIVIAL | {"scenario.yaml": "secrets: [NOT_SET_ANYWHERE]"}, "the secret NOT_SET_ANYWHERE is not set"),
         (TRIVIAL | {"scenario.yaml": "extends: ."}, "break the circle"),
+        (TRIVIAL | {"verify.sh": b"# checks\rexit 1\r"}, "CR line endings"),
     ],
+    ids=["no check", "empty script", "CRLF", "no secret", "extends itself", "bare CR"],
 )
 def test_refusals_start_nothing(repo, files, phrase):
     repo.scenario("s", files)
@@ -254,9 +259,20 @@ def test_secrets_reach_no_file_or_output_and_the_verdict_stands(repo):
 
 
 def test_shell_helpers_wait_and_give_up(repo):
-    waits = "(sleep 0.2; echo x > late) & wait_for_file late 5; ! wait_for_http http://127.0.0.1:1 0; false; echo on"
+    waits = (
+        "(sleep 0.5; echo it came > late) & wait_for_file late 5; cat late; wait_for_http http://127.0.0.1:1 0; echo on"
+    )
     repo.scenario("s", TRIVIAL | {"run_workload.sh": COMMON + waits})
     repo.run("run", "s").expect(3, "gave up after 0s waiting for http://127.0.0.1:1")
+    assert (repo.results("s") / "logs/run_workload.log").read_text().splitlines()[:-1] == ["it came"]
+    repo.scenario("s", {"run_workload.sh": COMMON + "touch empty; wait_for_file empty 0"})
+    repo.run("run", "s").expect(3, "waiting for empty to have content")
+
+
+def test_a_wait_for_this_machine_does_not_go_through_a_proxy(repo, app):
+    proxy = {"http_proxy": app.url, "no_proxy": "", "NO_PROXY": ""}
+    repo.scenario("s", TRIVIAL | {"run_workload.sh": COMMON + "wait_for_http http://127.0.0.1:1 0"})
+    repo.run("run", "s", env=proxy).expect(3, "gave up")
 
 
 def test_a_full_disk_is_an_error_and_not_a_loss(repo):

@@ -226,7 +226,7 @@ def test_selection_by_suite_shard_and_change(repo):
     for file, affected in {
         "src/deep/x": "ad",
         "image/x": "cd",
-        "tests/e2e/scenarios/_base/x": "b",
+        "tests/e2e/scenarios/_base/x": "abcd",
         "tests/e2e/lib/x": "abcd",
         ".github/x": "",
     }.items():

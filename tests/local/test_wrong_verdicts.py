@@ -61,12 +61,69 @@ def expecting(app, status, **more):
         (TRIVIAL | {"Down.sh": "true"}, 2, "name it down.sh"),
         (events(SENT) | {"verify.py": "exit(1)"}, 2, "call it from verify.sh"),
         (events(SENT) | {"test/a.yaml": "kind: Test"}, 2, "move it to tests/"),
+        (events(SENT) | {"specs/a.json": {"spec": {}, "kind": "Test"}}, 2, "a.json:1: is a Test that nothing runs"),
+        (events(SENT) | {"tests/a.yaml.txt": "kind: Test"}, 2, "is a Test that nothing runs"),
+        (TRIVIAL | {"a/b/c.yml": "kind: Environment\n---\nkind: Test"}, 2, "c.yml:3: is a Test that nothing runs"),
+        (events(SENT) | {"tests/.a.yaml": "kind: Test"}, 2, "is a Test that nothing runs"),
+        (events(SENT, run_workload_sh="true"), 3, "workload.yaml was not run"),
+        (
+            events(
+                SENT.replace("2,", "2, fields: {level: INFO},"),
+                SENT.replace("2,", "2, expect: false, fields: {level: DEBUG},"),
+            )
+            | {"oracle.json": {"policy": "exact_once_ordered", "selector": {"field": "level", "value": "INFO"}}},
+            1,
+            "2 rows arrived that nobody expected",
+        ),
+        (
+            events(SENT, SENT.replace("2,", "1, expect: false, source_id: b,"))
+            | {"oracle.json": {"policy": "at_least_once_unordered", "identity_keys": ["seq"], "compare_keys": ["seq"]}},
+            3,
+            "a forbidden event has the identity of an expected one",
+        ),
     ],
-    ids=range(11),
+    ids=[
+        "a failed workload ignored",
+        "a workload left running",
+        "an unmet wait",
+        "expected rows replaced",
+        "expected rows passed over",
+        "a field not compared",
+        "no oracle to call",
+        "oracle.yaml",
+        "Down.sh",
+        "verify.py",
+        "test/",
+        "specs/",
+        "a wrong suffix",
+        "deep, beside verify.sh",
+        "a hidden file",
+        "a workload not run",
+        "a forbidden event outside the selector",
+        "a forbidden event with a taken identity",
+    ],
 )
 def test_a_check_is_never_switched_off_quietly(repo, files, code, phrase):
     repo.scenario("s", files)
     repo.run("run", "s").expect(code, phrase)
+
+
+def test_what_only_looks_like_a_test_is_left_alone(repo):
+    example = "Write one like this:\n\n```yaml\nkind: Test\n```\n"
+    others = {
+        "tests/_later/a.yaml": "kind: Test",
+        "chainsaw.yaml": "apiVersion: a/v1\nkind: Test",
+        "tests/README.md": example,
+    }
+    repo.scenario("s", events(SENT) | others | {"tests/a.yaml~": "kind: Test"})
+    repo.run("run", "s").expect(0)
+
+
+def test_a_row_without_its_newline_on_an_open_connection_counts_in_a_kept_run(repo):
+    again = """(printf '{"scenario": "s", "source_id": "app", "event_id": "s:1", "seq": 1}'; touch sent; sleep 60) > "/dev/tcp/${E2E_SINK_CAPTURE/://}" & until [ -e sent ]; do sleep 0.02; done"""
+    repo.scenario("s", events(SENT, up_sh=again))
+    repo.run("run", "s", "--keep").expect(1, "1 duplicate row")
+    repo.run("down").expect(0)
 
 
 def test_what_is_inherited_gives_way_and_is_never_written_through_a_link(repo):

@@ -55,7 +55,7 @@ def run(monkeypatch):
         files = {"scenario.yaml": "family: model", "oracle.json": policy, "workload.yaml": {"steps": steps}}
         write("tests/e2e/scenarios/s", files)
         project, loop, run_id = Project.at(Path()), SkippingLoop(), new_id()
-        directory, lock = claim(Path("results").absolute(), run_id)
+        directory, lock = claim(Path("results").absolute(), run_id, "s")
         private, alive = RunFiles.create(Record(run_id, "s", ".", str(directory), 0, (), "key"))
         plan = RunPlan(load_checked(project, "s"), project.settings, private, None, 1)
 

@@ -102,7 +102,7 @@ def test_parsers_give_only_rows_of_their_scenario_whatever_the_log(mode, pieces)
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 90)), max_size=40))
 def test_the_tcp_sink_never_splices_connections(writes):
     Path("c.ndjson").unlink(missing_ok=True)
-    file = CaptureFile(Path("c.ndjson"), pytest.fail)
+    file = CaptureFile(Path("c.ndjson"), 1 << 30, pytest.fail)
     capture = Capture(Mock(), lambda: file)
     sent = [lines(event(seq, str(n)) for seq in range(3))[:-1] for n in range(3)]
     left, connections = list(sent), [_Connection(capture, set()) for _ in sent]
@@ -129,7 +129,7 @@ def test_following_a_capture_equals_reading_it_whole(cuts, between, last_newline
     content = lines([event(1)])[:-1] + between + lines([event(2), event(3)])[: None if last_newline else -1]
     live, whole = (Oracle(OracleConfig("exact_once_ordered"), Path("e.json")) for _ in range(2))
     watch, written = (
-        CaptureWatch(live, Path("grows"), 0, Path("a.json"), Sieve(live.expectation, EarlierRounds(), None)),
+        CaptureWatch(live, Path("grows"), 0, Path("a.json"), Sieve(live.expectation, EarlierRounds())),
         0,
     )
     with open("grows", "wb", buffering=0) as file:

@@ -54,3 +54,23 @@ def test_unordered_agrees_with_trying_every_order(pairs):
     expected, actual = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     possible = any(WHOLE.matches(expected, list(order)) for order in permutations(actual))
     assert WHOLE.matches({"$unordered": expected}, actual) == possible
+
+
+@pytest.mark.parametrize(
+    ("matcher", "holds", "fails"),
+    [
+        ({"$contains": "b"}, "abc", "ac"),
+        ({"$contains": {"id": {"$gt": 1}}}, [{"id": 1}, {"id": 2}], [{"id": 1}]),
+        ({"$length": 2}, [1, 2], "abc"),
+        ({"$length": {"$gte": 1}}, {"a": 1}, []),
+        ({"$each": {"$type": "integer"}}, [1, 2], [1, "2"]),
+        ({"$each": 1}, [1], []),
+        ({"$not": {"$regex": "^4"}}, "5111", "4111"),
+        ({"$not": {"$regex": "^4"}}, None, 4111),
+        ({"$in": [1, {"$regex": "a"}]}, "a", 2),
+        ({"$literal": {"$any": True}}, {"$any": True}, 1),
+    ],
+    ids=["text", "item", "length", "bound", "each", "each of none", "not", "not of another type", "in", "literal"],
+)
+def test_a_matcher_holds_and_fails(matcher, holds, fails):
+    assert (WHOLE.matches(matcher, holds), WHOLE.matches(matcher, fails)) == (True, False)

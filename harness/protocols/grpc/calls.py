@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from msgspec import UNSET
 
-from harness.matching.compare import SUBSET, WHOLE, deviation
+from harness.matching.compare import SUBSET, WHOLE, Inapplicable, deviation
 from harness.matching.json import brief
 from harness.matching.multimap import Values, grouped, multimap_differences, singly
 from harness.model.errors import RunError, suggestion
@@ -156,7 +156,13 @@ def _content_check(expected: ExpectedGrpcContent, descriptor: Any) -> Check:
         if expected.metadata:
             yield from multimap_differences(expected.metadata, seen.metadata, "metadata")
         for comparer, wanted in singles:
-            yield from comparer.differences(wanted, seen.payload, "message")
+            if comparer.subset and len(seen.raw) > 1:
+                each = (list(comparer.differences(wanted, message, "message")) for message in seen.messages)
+                yield from min(
+                    each, key=lambda found: sum(not isinstance(one, Inapplicable) for one in found) * 1000 + len(found)
+                )
+            else:
+                yield from comparer.differences(wanted, seen.payload, "message")
         if expected.messages is not None:
             yield from WHOLE.differences(stream, seen.messages, "messages")
 

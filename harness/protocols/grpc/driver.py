@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from harness.model.wire import GrpcExpect, GrpcPattern, GrpcRequest, pairs
 from harness.protocols.driver import Check, Driver, ProtocolContext, Undelivered
 from harness.protocols.grpc import calls, protos
 from harness.protocols.grpc.calls import Schema
+from harness.protocols.grpc.front import GrpcFront
 from harness.protocols.grpc.messages import build
 from harness.protocols.grpc.mock import GrpcMock, prepare_fixture
 from harness.protocols.grpc.proxy import GrpcProxy
@@ -82,7 +84,7 @@ class GrpcDriver(Driver):
         from harness.protocols.http.client import HttpClient
 
         url = f"{self.surroundings.settings.buf_url.rstrip('/')}{module.removeprefix('buf.build')}/descriptor/main"
-        client = HttpClient(self.surroundings.addresses)
+        client = HttpClient(self.surroundings.addresses, self.surroundings.credentials)
         try:
             response = await client.send("GET", url, [("Accept-Encoding", "identity")])
         finally:
@@ -106,9 +108,11 @@ class GrpcDriver(Driver):
             raise Undelivered(f"cannot connect to {address}: {error}") from None
 
     def boundary(self, service: Service) -> Listener:
-        if service.mode == "mocked":
-            return GrpcMock(service, self._schemas[service.id], self.surroundings)
-        return GrpcProxy(service, self._schemas[service.id], self.surroundings, self._channels)
+        context, schema = self.surroundings, self._schemas[service.id]
+        is_mock = service.mode == "mocked"
+        server = GrpcMock(service, schema, context) if is_mock else GrpcProxy(service, schema, context, self._channels)
+        tls = context.authority.server_context(service.offered_at.host) if context.authority and service.tls else None
+        return GrpcFront(server, tls, partial(context.journal.record_unreadable, service.id))
 
     def _service_at(self, request: GrpcRequest) -> Service:
         for service in self._services:
@@ -128,6 +132,7 @@ class GrpcDriver(Driver):
         metadata = with_defaults(
             with_defaults(pairs(request.metadata), pairs(service.request_defaults.headers)), tags.items()
         )
+        self.surroundings.credentials.learn_request("", metadata)
         authority = self.surroundings.authority if service.tls else None
         address = await self._resolve(service.offered_at)
         channel: Any = self._channels.to(address, service.offered_at, authority.certificate if authority else None)

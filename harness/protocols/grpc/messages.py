@@ -3,6 +3,8 @@
 import math
 import struct
 from base64 import b64encode
+from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 from google.protobuf import json_format
@@ -21,9 +23,20 @@ def _has_own_json(descriptor: Any) -> bool:
     return bool(descriptor.full_name.startswith("google.protobuf."))
 
 
+def _with_doubles(value: Any) -> Any:
+    """Protobuf has no decimals."""
+    if isinstance(value, dict):
+        return {key: _with_doubles(item) for key, item in value.items()}
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() and abs(value) < 2**64 else float(value)
+    return list(map(_with_doubles, value)) if isinstance(value, list | tuple) else value
+
+
 def build(descriptor: Any, fields: Any) -> Any:
     try:
-        return json_format.ParseDict(fields, GetMessageClass(descriptor)(), descriptor_pool=descriptor.file.pool)
+        return json_format.ParseDict(
+            _with_doubles(fields), GetMessageClass(descriptor)(), descriptor_pool=descriptor.file.pool
+        )
     except (json_format.ParseError, TypeError, ValueError) as error:
         raise RunError(f"the message does not fit {descriptor.full_name}: {' '.join(str(error).split())}") from None
 
@@ -70,7 +83,9 @@ def _single(field: Any, value: Any) -> Any:
 
 def expected_form(descriptor: Any, written: Any, *, subset: bool) -> Any:
     """What `plain` gives for the message that `written` means, with its matchers left in place."""
-    if is_matcher(written) or (_has_own_json(descriptor) and holds_matcher(written)):
+    if is_matcher(written):
+        return _within_matcher(written, lambda inner: expected_form(descriptor, inner, subset=subset))
+    if _has_own_json(descriptor) and holds_matcher(written):
         return written
     if _has_own_json(descriptor) or not isinstance(written, dict):
         return plain(build(descriptor, written))
@@ -90,6 +105,12 @@ def expected_form(descriptor: Any, written: Any, *, subset: bool) -> Any:
     return form
 
 
+def _within_matcher(matcher: dict[str, Any], form_of: Callable[[Any], Any]) -> dict[str, Any]:
+    """A misspelt field under $not would make it hold for anything."""
+    inner = {"$not": form_of(matcher["$not"])} if "$not" in matcher else {}
+    return matcher | inner | ({"$in": list(map(form_of, matcher["$in"]))} if "$in" in matcher else {})
+
+
 def _expected_field(field: Any, value: Any, subset: bool) -> Any:
     if _is_map(field) and isinstance(value, dict) and not is_matcher(value):
         of_values = field.message_type.fields_by_name["value"]
@@ -97,8 +118,10 @@ def _expected_field(field: Any, value: Any, subset: bool) -> Any:
     if field.is_repeated and not _is_map(field):
         if isinstance(value, list):
             return [_expected_single(field, item, subset) for item in value]
-        if is_matcher(value) and "$unordered" in value:
-            return value | {"$unordered": _expected_field(field, value["$unordered"], subset)}
+        if is_matcher(value):
+            of_items = {k: _expected_single(field, v, subset) for k, v in value.items() if k in ("$contains", "$each")}
+            whole = {k: _expected_field(field, v, subset) for k, v in value.items() if k == "$unordered"}
+            return _within_matcher(value, lambda inner: _expected_field(field, inner, subset)) | of_items | whole
     if field.is_repeated and not is_matcher(value):
         raise RunError(f"{field.full_name} is {'a map' if _is_map(field) else 'a list'}, which {value!r} is not")
     return _expected_single(field, value, subset)
@@ -106,7 +129,7 @@ def _expected_field(field: Any, value: Any, subset: bool) -> Any:
 
 def _expected_single(field: Any, value: Any, subset: bool) -> Any:
     if is_matcher(value):
-        return value
+        return _within_matcher(value, lambda inner: _expected_single(field, inner, subset))
     if field.message_type:
         return expected_form(field.message_type, value, subset=subset)
     holder = build(field.containing_type, {field.name: [value] if field.is_repeated else value})

@@ -1,7 +1,9 @@
 """A mocked gRPC service. It also answers reflection, so that a client needs no proto."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,6 +31,7 @@ from harness.protocols.grpc.messages import build
 from harness.protocols.grpc.server import STATUS_CODES, GrpcServer, grpc
 from harness.protocols.journal import MISS_HEADER
 
+_SILENT_SECONDS = 1.0
 REFLECTION = "/grpc.reflection."
 
 
@@ -67,8 +70,7 @@ def prepare_fixture(fixture: Fixture, schema: Schema) -> Prepared:
 
 class GrpcMock(GrpcServer):
     def __init__(self, service: Service, schema: Schema, surroundings: ProtocolContext) -> None:
-        authority = surroundings.authority if service.tls else None
-        super().__init__(self._handler_for, authority.key_and_chain(service.offered_at.host) if authority else None)
+        super().__init__(self._handler_for)
         enable_server_reflection([schema.service.full_name], self.server, schema.service.file.pool)
         self._service = service
         self._schema = schema
@@ -105,15 +107,29 @@ class GrpcMock(GrpcServer):
     async def _streamed(self, path: str, reads_all: bool, requests: AsyncIterator[bytes], context: Any) -> None:
         """A two-way stream is answered after its first message, since its client may wait for that answer."""
         call, seen = self._arrive(path, [], context)
+        requests = aiter(requests)
         async for request in requests:
             record_message(self._journal, call, seen, request)
             if not reads_all:
                 break
-        reply = await self._choose(call, seen, context)
-        for message in reply.seen.raw:
-            await context.write(message)
+        recording = asyncio.create_task(self._record_the_rest(call, seen, requests))
+        try:
+            reply = await self._choose(call, seen, context)
+            for message in reply.seen.raw:
+                await context.write(message)
+            # Its client may also wait for the end, so a stream that has fallen silent is ended.
+            heard = None
+            while not recording.done() and heard != (heard := len(seen.raw)):
+                await asyncio.wait([recording], timeout=_SILENT_SECONDS)
+        finally:
+            recording.cancel()
         if reply.code:
             await context.abort(STATUS_CODES[reply.code], reply.seen.details)
+
+    async def _record_the_rest(self, call: Call, seen: SeenRequest, requests: AsyncIterator[bytes]) -> None:
+        with suppress(grpc.aio.BaseError):
+            async for request in requests:
+                record_message(self._journal, call, seen, request)
 
     async def _choose(self, call: Call, seen: SeenRequest, context: Any) -> _Reply:
         index = self._table.choose(call, seen.path)

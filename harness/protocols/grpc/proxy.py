@@ -20,9 +20,7 @@ from harness.protocols.grpc.server import Channels, GrpcServer, grpc, send_all
 
 class GrpcProxy(GrpcServer):
     def __init__(self, service: Service, schema: Schema, surroundings: ProtocolContext, channels: Channels) -> None:
-        authority = surroundings.authority if service.tls else None
-        key_and_chain = authority.key_and_chain(service.offered_at.host) if authority else None
-        super().__init__(lambda path: grpc.stream_stream_rpc_method_handler(partial(self._relay, path)), key_and_chain)
+        super().__init__(lambda path: grpc.stream_stream_rpc_method_handler(partial(self._relay, path)))
         self._id = service.id
         self._target = Address.parse(service.grpc_target or "")
         self._schema = schema
@@ -39,8 +37,8 @@ class GrpcProxy(GrpcServer):
         replies: list[bytes] = []
         try:
             code, details, trailers = await self._exchange(path, metadata, pending, replies, context)
-            if not seen.raw:
-                await asyncio.wait([receiving], timeout=0.1)
+            # What was on its way still counts, though nothing takes it.
+            await asyncio.wait([receiving], timeout=0.1)
         finally:
             receiving.cancel()
         if call:

@@ -39,18 +39,14 @@ class _Dispatch(grpc.GenericRpcHandler):
 class GrpcServer:
     """`handler_for` is given a method as /package.Service/Method."""
 
-    def __init__(self, handler_for: Callable[[str], Any], key_and_chain: tuple[bytes, bytes] | None = None) -> None:
+    def __init__(self, handler_for: Callable[[str], Any]) -> None:
         self.server = grpc.aio.server(handlers=[_Dispatch(handler_for)], options=_SERVER_OPTIONS)
-        self._credentials = grpc.ssl_server_credentials([key_and_chain]) if key_and_chain else None
 
     async def start(self, binds: Sequence[Address]) -> list[Address]:
         bound = []
         for address in binds:
             try:
-                if self._credentials:
-                    port = self.server.add_secure_port(str(address), self._credentials)
-                else:
-                    port = self.server.add_insecure_port(str(address))
+                port = self.server.add_insecure_port(str(address))
             except RuntimeError:
                 raise cannot_listen(address, "the address is in use, or is not this machine's") from None
             bound.append(Address(address.host, port))

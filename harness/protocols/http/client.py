@@ -1,21 +1,30 @@
-"""Sends HTTP requests, to names that only the run knows as well as to any other."""
+"""Sends HTTP requests as they were written, to names that only the run knows as well as to any other."""
 
 import asyncio
 import socket
+import string
 from collections.abc import Sequence
+from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
 
 from harness.model.base import Address
 from harness.model.errors import RunError
 from harness.protocols.driver import Undelivered, Unreachable
 from harness.protocols.http.bodies import MAX_HEADER_BYTES, TooLarge, read_into
-from harness.protocols.http.message import SeenResponse
+from harness.protocols.http.message import Redirect, SeenResponse
+from harness.protocols.journal import with_defaults
 from harness.protocols.tls import Authority
+from harness.store.credentials import Credentials
 from harness.system.addresses import Addresses
 
 MAX_REDIRECTS = 10
+Headers = Sequence[tuple[str, str]]
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_FOR_ONE_ORIGIN = ("authorization", "proxy-authorization", "cookie", "host")
 
 
 class _Resolver(AbstractResolver):
@@ -48,10 +57,36 @@ async def _only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandler
         raise Undelivered("the connection was closed without a response") from None
 
 
-class HttpClient:
-    """Keeps no cookies, and leaves bodies compressed: `Seen` unpacks them within a limit."""
+def _as_written(url: str, query: Headers = ()) -> URL:
+    """Only what cannot stand in a request line is escaped."""
+    parts = urlsplit(url)
+    origin = URL(f"{parts.scheme}://{parts.netloc}")
+    asked = "&".join(filter(None, [parts.query, urlencode(query) if query else ""]))
+    target = quote((parts.path or "/") + (f"?{asked}" if asked else ""), string.punctuation, errors="surrogateescape")
+    return URL(f"{origin.scheme}://{origin.raw_authority}{target}", encoded=True)
 
-    def __init__(self, addresses: Addresses, authority: Authority | None = None) -> None:
+
+class Cookies:
+    """One Test's. Most Tests never get one, so the jar is made only when it is needed."""
+
+    def __init__(self) -> None:
+        self._jar: aiohttp.CookieJar | None = None
+
+    def keep(self, set_cookie: Sequence[str], url: URL) -> None:
+        # Without `unsafe`, it would refuse the cookies of an IP address.
+        self._jar = self._jar if self._jar is not None else aiohttp.CookieJar(unsafe=True, quote_cookie=False)
+        self._jar.update_cookies_from_headers(set_cookie, url)
+
+    def header(self, url: URL) -> Headers:
+        cookies = self._jar.filter_cookies(url).values() if self._jar else ()
+        return [("Cookie", "; ".join(f"{one.key}={one.coded_value}" for one in cookies))] if cookies else []
+
+
+class HttpClient:
+    """It leaves bodies compressed: `Seen` unpacks them within a limit."""
+
+    def __init__(self, addresses: Addresses, credentials: Credentials, authority: Authority | None = None) -> None:
+        self._credentials = credentials
         tls = authority.client_context() if authority else True
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(resolver=_Resolver(addresses), use_dns_cache=False, limit=0, ssl=tls),
@@ -69,35 +104,50 @@ class HttpClient:
         self,
         method: str,
         url: str,
-        headers: Sequence[tuple[str, str]] = (),
+        headers: Headers = (),
         body: bytes | None = None,
-        query: Sequence[tuple[str, str]] = (),
+        query: Headers = (),
         *,
         follow: bool = True,
+        cookies: Cookies | None = None,
     ) -> SeenResponse:
         try:
-            async with self._session.request(
-                method,
-                url,
-                params=query,
-                headers=headers,
-                data=body,
-                allow_redirects=follow,
-                max_redirects=MAX_REDIRECTS + 1,
-            ) as response:
-                seen = SeenResponse(response.status, response.raw_headers)
-                await read_into(seen.body, response.content)
-                return seen
-        except aiohttp.TooManyRedirects:
-            raise RunError(f"{method} {url} was redirected more than {MAX_REDIRECTS} times") from None
+            return await self._follow(method, _as_written(url, query), headers, body, follow, cookies or Cookies())
         except (TooLarge, ValueError) as error:
-            raise RunError(
-                f"{method} {url}: {'not a usable URL' if isinstance(error, aiohttp.InvalidURL) else error}"
-            ) from None
-        except Undelivered as error:
-            raise type(error)(f"{method} {url}: {error}") from None
+            why = "not a usable URL" if isinstance(error, aiohttp.InvalidURL) else error
+            raise RunError(f"{method} {url}: {why}") from None
+        except RunError as error:
+            raise error.prefixed(f"{method} {url}") from None
         except aiohttp.ClientError as error:
             raise Undelivered(f"{method} {url}: {error}") from None
+
+    async def _follow(
+        self, method: str, url: URL, headers: Headers, body: bytes | None, follow: bool, cookies: Cookies
+    ) -> SeenResponse:
+        first, redirects = str(url), list[Redirect]()
+        while len(redirects) <= MAX_REDIRECTS:
+            seen = await self._exchange(method, url, with_defaults(list(headers), cookies.header(url)), body)
+            if set_cookie := seen.headers.get("set-cookie", ()):
+                cookies.keep(set_cookie, url)
+            if not follow or seen.status not in _REDIRECTS or "location" not in seen.headers:
+                seen.url, seen.redirects = first, tuple(redirects)
+                return seen
+            left, url = url, _as_written(urljoin(str(url), seen.headers["location"][0]))
+            if (seen.status == 303 and method != "HEAD") or (seen.status < 303 and method == "POST"):
+                method, body = "GET", None
+                headers = [header for header in headers if not header[0].lower().startswith("content-")]
+            if url.origin() != left.origin():
+                headers = [header for header in headers if header[0].lower() not in _FOR_ONE_ORIGIN]
+            redirects.append(Redirect(seen.status, method, str(url), bool(set_cookie)))
+        raise RunError(f"it was redirected more than {MAX_REDIRECTS} times")
+
+    async def _exchange(self, method: str, url: URL, headers: Headers, body: bytes | None) -> SeenResponse:
+        self._credentials.learn_request(str(url), headers)
+        async with self._session.request(method, url, headers=headers, data=body, allow_redirects=False) as response:
+            seen = SeenResponse(response.status, response.raw_headers)
+            self._credentials.learn_named(seen.headers)
+            await read_into(seen.body, response.content)
+            return seen
 
     async def close(self) -> None:
         await self._session.close()

@@ -1,5 +1,6 @@
 """HTTP for the runner."""
 
+from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -9,15 +10,19 @@ from harness.model.base import Address
 from harness.model.resources import Service
 from harness.model.wire import HttpExpect, HttpPattern, HttpRequest, pairs
 from harness.protocols.driver import Check, Driver
-from harness.protocols.http import message
-from harness.protocols.http.client import HttpClient
-from harness.protocols.journal import with_defaults
+from harness.protocols.http import checks
+from harness.protocols.http.client import Cookies, HttpClient
+from harness.protocols.http.message import SeenResponse
+from harness.protocols.http.outgoing import outgoing
+from harness.protocols.journal import EXECUTION_HEADER, with_defaults
 from harness.system.listener import Listener
 
 
 class HttpDriver(Driver):
     async def prepare(self) -> None:
-        self._client = HttpClient(self.surroundings.addresses, self.surroundings.authority)
+        context = self.surroundings
+        self._client = HttpClient(context.addresses, context.credentials, context.authority)
+        self._cookies: defaultdict[str, Cookies] = defaultdict(Cookies)
 
     def boundary(self, service: Service) -> Listener:
         from harness.protocols.http.mock import HttpMock
@@ -32,8 +37,8 @@ class HttpDriver(Driver):
         services = self.surroundings.plan.services
         return {s.offered_at: pairs(s.request_defaults.headers) for s in services if s.request_defaults.headers}
 
-    async def send(self, request: HttpRequest, expect: HttpExpect, tags: dict[str, str]) -> message.SeenResponse:
-        headers, body = message.outgoing(request)
+    async def send(self, request: HttpRequest, expect: HttpExpect, tags: dict[str, str]) -> SeenResponse:
+        headers, body = outgoing(request)
         if self._defaults:
             with suppress(ValueError):
                 url = urlsplit(request.url)
@@ -41,13 +46,21 @@ class HttpDriver(Driver):
                 headers = with_defaults(headers, self._defaults.get(address, ()))
         headers = with_defaults(headers, tags.items())
         follow = not _expects_redirect(expect)
-        return await self._client.send(request.method, request.url, headers, body, pairs(request.query), follow=follow)
+        return await self._client.send(
+            request.method,
+            request.url,
+            headers,
+            body,
+            pairs(request.query),
+            follow=follow,
+            cookies=self._cookies[tags[EXECUTION_HEADER]],
+        )
 
     def response_check(self, request: HttpRequest, expect: HttpExpect) -> Check:
-        return message.response_check(expect)
+        return checks.response_check(expect)
 
     def call_check(self, service: Service, pattern: HttpPattern) -> Check:
-        return message.request_check(pattern)
+        return checks.request_check(pattern)
 
     async def close(self) -> None:
         await self._client.close()

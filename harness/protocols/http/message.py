@@ -1,33 +1,54 @@
-"""HTTP requests and responses as they were seen, and what they are compared with."""
+"""HTTP requests and responses as they were seen."""
 
 import re
-import zlib
-from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
 from msgspec import UNSET
 
-from harness.matching.compare import SUBSET, WHOLE, deviation
-from harness.matching.json import NOT_JSON, brief, decode, encode
-from harness.matching.multimap import Values, grouped, multimap_differences, singly
-from harness.model.errors import RunError
-from harness.model.result import Deviation
-from harness.model.wire import ExpectedHttpContent, ExpectedMultimap, HttpContent, HttpExpect, HttpPattern, pairs
-from harness.protocols.driver import Check
-from harness.protocols.http.bodies import TooLarge, decompressed
+from harness.matching.json import NOT_JSON, decode_received
+from harness.matching.multimap import Values, grouped
+from harness.protocols.http.bodies import Undecodable, decompressed
 
-_PARAMETER = re.compile(r"\{([A-Za-z_]\w*)\}", re.ASCII)
 RawHeaders = Iterable[tuple[bytes, bytes]]
+FORM = "application/x-www-form-urlencoded"
+
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+_ORIGIN = re.compile(r"https?://[^/?]*", re.IGNORECASE)
+# A record shows only the start of a larger body, and its parsed form is not kept.
+_LARGE_BODY = 64 << 10
+
+
+def charset_of(content_type: str) -> str:
+    return found[1] if (found := _CHARSET.search(content_type)) else "utf-8"
+
+
+def decoded_path(written: str) -> str:
+    """An escaped slash is no separator, so it stays as it is."""
+    return "%2F".join(unquote(part, errors="backslashreplace") for part in re.split("%2[Ff]", written))
+
+
+def fields_of(text: str, charset: str = "utf-8") -> Values:
+    pairs = parse_qsl(text, keep_blank_values=True, encoding=charset, errors="backslashreplace")
+    return grouped(pairs, any_case=False)
+
+
+class Content(NamedTuple):
+    """`problem` says why the text is not the whole of what was sent."""
+
+    text: str
+    payload: Any = UNSET
+    problem: str | None = None
 
 
 class Seen:
-    """`body` may still be growing, so what is made from it is kept only while its length stays."""
+    """`body` is still growing until it `is_whole`."""
 
-    _decoded: tuple[int, str, Any] = (0, "", UNSET)
+    is_whole = True
+    _kept: Content | None = None
 
     def __init__(self, raw_headers: RawHeaders) -> None:
         self.raw_headers = raw_headers
@@ -36,61 +57,95 @@ class Seen:
     @cached_property
     def headers(self) -> Values:
         return grouped(
-            (name.decode(errors="replace"), value.decode(errors="replace")) for name, value in self.raw_headers
+            (name.decode(errors="backslashreplace"), value.decode(errors="backslashreplace"))
+            for name, value in self.raw_headers
         )
 
-    def plain_body(self) -> bytes:
-        plain = bytes(self.body)
-        for encoding in self.headers.get("content-encoding", ()):
-            with suppress(zlib.error, TooLarge):
-                plain = decompressed(plain, encoding)
-        return plain
+    @property
+    def content_type(self) -> str:
+        return self.headers.get("content-type", [""])[0]
 
-    def _content(self) -> tuple[int, str, Any]:
-        if self._decoded[0] != len(self.body):
-            plain, payload = self.plain_body().removeprefix(BOM_UTF8), UNSET
+    def _plain(self) -> tuple[bytes, str | None]:
+        try:
+            return decompressed(bytes(self.body), self.headers.get("content-encoding", ())), None
+        except Undecodable as error:
+            return bytes(self.body), str(error)
+
+    def plain_body(self) -> bytes:
+        return self._plain()[0]
+
+    def _text(self) -> Content:
+        (plain, problem), charset = self._plain(), charset_of(self.content_type)
+        try:
+            text = plain.decode(charset)
+        except UnicodeError:
+            text = plain.decode(charset, "backslashreplace")
+            return Content(text, UNSET, problem or f"the body is not text in {charset}")
+        except LookupError:
+            text, problem = plain.decode(errors="backslashreplace"), f"the character set {charset} is unknown"
+        return Content(text.removeprefix("\ufeff"), UNSET, problem if self.is_whole else "the body did not come whole")
+
+    def content(self) -> Content:
+        content = self._kept or self._text()
+        if not self._kept and not content.problem:
             with suppress(*NOT_JSON):
-                payload = decode(plain)
-            self._decoded = len(self.body), plain.decode(errors="backslashreplace"), payload
-        return self._decoded
+                content = content._replace(payload=decode_received(content.text))
+        if self.is_whole and len(content.text) <= _LARGE_BODY:
+            self._kept = content
+        return content
 
     @property
     def text(self) -> str:
-        return self._content()[1]
+        return (self._kept or self._text()).text
 
     @property
     def payload(self) -> Any:
-        return self._content()[2]
+        return self.content().payload
+
+    def form(self) -> Values | None:
+        """The fields, if it says that it is a form. A file's is its content."""
+        kind = self.content_type.lower()
+        if kind.startswith(FORM) and not (content := self._text()).problem:
+            return fields_of(content.text, charset_of(kind))
+        if kind.startswith("multipart/form-data") and self.is_whole and not (plain := self._plain())[1]:
+            return _parts_of(self.content_type, plain[0])
+        return None
 
     def describe(self) -> dict[str, Any]:
-        content = {"text": self.text} if self.payload is UNSET else {"body": self.payload}
-        return {"headers": self.headers, **content}
+        content = self._text() if len(self.body) > _LARGE_BODY else self.content()
+        body = {"text": content.text} if content.payload is UNSET else {"body": content.payload}
+        return {"headers": self.headers, **body, **({"unreadable": content.problem} if content.problem else {})}
+
+
+def _parts_of(content_type: str, body: bytes) -> Values | None:
+    from email.parser import BytesParser
+    from email.policy import HTTP
+
+    message = BytesParser(policy=HTTP).parsebytes(f"Content-Type: {content_type}\r\n\r\n".encode() + body)
+    fields: list[tuple[str, str]] = []
+    for part in message.iter_parts():
+        content: Any = part.get_payload(decode=True) or b""
+        with suppress(LookupError):
+            text = content.decode(part.get_content_charset() or "utf-8", "backslashreplace")
+            fields.append((str(part.get_param("name", "", "content-disposition")), text))
+    return None if message.defects else grouped(fields, any_case=False)
 
 
 class SeenRequest(Seen):
+    """`path` is as it came, and `plain_path` as it is compared."""
+
     def __init__(self, method: str, target: str, raw_headers: RawHeaders) -> None:
         super().__init__(raw_headers)
         self.method = method
         self._target = target
-        self.written_path, _, self._query = target.partition("?")
-        self.path = unquote(self.written_path) if "%" in self.written_path else self.written_path
+        # A client that takes the boundary for its proxy sends a whole URL.
+        origin = None if target.startswith("/") else _ORIGIN.match(target)
+        path, _, self._query = (target[origin.end() :] if origin else target).partition("?")
+        self.path = path or "/"
+        self.plain_path = decoded_path(path) if "%" in path else self.path
 
     def head(self) -> bytes:
         return b" ".join([self._target.encode(errors="replace"), *(value for _, value in self.raw_headers)])
-
-    def for_templates(self, pattern: HttpPattern) -> dict[str, Any]:
-        """`request`, in the answer of the fixture that has this pattern."""
-        found = (route := _route(pattern)) and route.fullmatch(self.written_path)
-        names = {name.decode(errors="replace") for name, _ in self.raw_headers}
-        return {
-            "method": self.method,
-            "path": self.path,
-            "params": {name: unquote(text) for name, text in found.groupdict().items()} if found else {},
-            "query": singly(self.query),
-            "headers": singly(self.headers | {name: self.headers[name.lower()] for name in names}),
-            "body": self.text if self.payload is UNSET else self.payload,
-            "form": singly(_query(self.text)) if self.payload is UNSET else {},
-        }
 
     @property
     def summary(self) -> str:
@@ -98,13 +153,30 @@ class SeenRequest(Seen):
 
     @cached_property
     def query(self) -> Values:
-        return _query(self._query)
+        return fields_of(self._query)
 
     def describe(self) -> dict[str, Any]:
         return {"method": self.method, "path": self.path, "query": self.query, **super().describe()}
 
 
+class Redirect(NamedTuple):
+    """A response that led on to the request `method url`."""
+
+    status: int
+    method: str
+    url: str
+    set_a_cookie: bool
+
+    def __str__(self) -> str:
+        return f"{self.status} -> {self.method} {self.url}"
+
+
 class SeenResponse(Seen):
+    """`url` is that of the first request."""
+
+    url = ""
+    redirects: tuple[Redirect, ...] = ()
+
     def __init__(self, status: int, raw_headers: RawHeaders) -> None:
         super().__init__(raw_headers)
         self.status = status
@@ -113,109 +185,10 @@ class SeenResponse(Seen):
     def summary(self) -> str:
         return str(self.status)
 
+    @property
+    def final_url(self) -> str:
+        return self.redirects[-1].url if self.redirects else self.url
+
     def describe(self) -> dict[str, Any]:
-        return {"status": self.status, **super().describe()}
-
-
-def _query(text: str) -> Values:
-    return grouped(parse_qsl(text, keep_blank_values=True), any_case=False)
-
-
-def outgoing(content: HttpContent) -> tuple[list[tuple[str, str]], bytes | None]:
-    """Headers and body. JSON that was written as text goes out as it was written."""
-    headers = pairs(content.headers)
-    if content.text is not None:
-        body, kind = content.text.encode(), "text/plain; charset=utf-8"
-    elif content.body is not UNSET:
-        body, kind = (
-            content.body.encode() if isinstance(content.body, str) else encode(content.body),
-            "application/json",
-        )
-    else:
-        return headers, None
-    has_kind = any(name.lower() == "content-type" for name, _ in headers)
-    return headers if has_kind else [*headers, ("Content-Type", kind)], body
-
-
-def _json(written: Any) -> Any:
-    try:
-        return decode(written) if isinstance(written, str) else written
-    except NOT_JSON as error:
-        raise RunError(f"the expected body is not valid JSON ({error}): {brief(written)}") from None
-
-
-def _content_check(expected: ExpectedHttpContent) -> Check:
-    bodies = [
-        (c, _json(body)) for c, body in ((WHOLE, expected.body), (SUBSET, expected.body_contains)) if body is not UNSET
-    ]
-
-    def differences(seen: Seen) -> Iterator[Deviation]:
-        if expected.headers:
-            yield from multimap_differences(expected.headers, seen.headers, "headers")
-        if expected.text is not None:
-            yield from WHOLE.differences(expected.text, seen.text, "text")
-        for comparer, wanted in bodies:
-            if seen.payload is UNSET and seen.text:
-                yield deviation("body", wanted, seen.text, f"expected JSON, got {brief(seen.text)}")
-            else:
-                yield from comparer.differences(wanted, seen.payload, "body")
-
-    return differences
-
-
-def response_check(expect: HttpExpect) -> Check:
-    content = _content_check(expect)
-
-    def differences(seen: SeenResponse) -> Iterator[Deviation]:
-        if not WHOLE.matches(expect.status, seen.status):
-            said = f", with {brief(seen.text if seen.payload is UNSET else seen.payload)}" if seen.text else ""
-            yield deviation(
-                "status", expect.status, seen.status, f"expected {brief(expect.status)}, got {seen.status}{said}"
-            )
-        yield from content(seen)
-
-    return differences
-
-
-def _route(pattern: HttpPattern) -> re.Pattern[str] | None:
-    """For a path such as /charges/{id}, in which a name in braces stands for one segment."""
-    parts = _PARAMETER.split(pattern.path.partition("?")[0]) if isinstance(pattern.path, str) else []
-    if not parts[1:]:
-        return None
-    if len(set(parts[1::2])) < len(parts[1::2]):
-        raise RunError(f"the path {pattern.path} has one name twice; give each its own")
-    spelled = (
-        "".join(f"(?:{re.escape(c)}|(?i:{_escaped(c)}))" if c != "/" else c for c in unquote(t)) for t in parts[::2]
-    )
-    names = (*(f"(?P<{name}>[^/]+)" for name in parts[1::2]), "")
-    return re.compile("".join(text + name for text, name in zip(spelled, names, strict=True)))
-
-
-def _escaped(character: str) -> str:
-    return "".join(f"%{byte:02x}" for byte in character.encode())
-
-
-def has_parameters(pattern: HttpPattern) -> bool:
-    return _route(pattern) is not None
-
-
-def split_path(pattern: HttpPattern) -> tuple[Any, ExpectedMultimap]:
-    if not isinstance(pattern.path, str):
-        return pattern.path, pattern.query
-    path, _, query = pattern.path.partition("?")
-    in_path: ExpectedMultimap = {name: v[0] if len(v) == 1 else tuple(v) for name, v in _query(query).items()}
-    return unquote(path), in_path | pattern.query
-
-
-def request_check(pattern: HttpPattern) -> Check:
-    (path, query), content, route = split_path(pattern), _content_check(pattern), _route(pattern)
-
-    def differences(seen: SeenRequest) -> Iterator[Deviation]:
-        yield from WHOLE.differences(pattern.method, seen.method, "method")
-        if not (route and route.fullmatch(seen.written_path)):
-            yield from WHOLE.differences(path, seen.path, "path")
-        if query:
-            yield from multimap_differences(query, seen.query, "query", any_case=False)
-        yield from content(seen)
-
-    return differences
+        chain = {"redirects": list(map(str, self.redirects))} if self.redirects else {}
+        return {**chain, "status": self.status, **super().describe()}

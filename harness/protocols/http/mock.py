@@ -4,26 +4,21 @@ import socket
 import struct
 import time
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from aiohttp import web
 
 from harness.model.resources import Service
-from harness.model.result import Deviation
 from harness.model.template import templates_in
 from harness.model.wire import HttpPattern, HttpReply
 from harness.protocols.calls import Call
 from harness.protocols.driver import ProtocolContext
 from harness.protocols.fixtures import Condition, FixtureTable, hold_back
 from harness.protocols.http.bodies import TooLarge
-from harness.protocols.http.message import (
-    SeenRequest,
-    SeenResponse,
-    has_parameters,
-    outgoing,
-    request_check,
-    split_path,
-)
+from harness.protocols.http.checks import for_templates, request_check, route_of, split_path
+from harness.protocols.http.message import SeenRequest, SeenResponse
+from harness.protocols.http.outgoing import outgoing
 from harness.protocols.http.server import HttpServer, receive_body
 from harness.protocols.journal import EXECUTION_HEADER, MISS_HEADER
 
@@ -32,11 +27,7 @@ _FRAMING = ("content-length", "transfer-encoding")
 
 def _condition(when: HttpPattern) -> Condition:
     path, query = split_path(when)
-    key = (
-        (when.method, path)
-        if isinstance(when.method, str) and isinstance(path, str) and not has_parameters(when)
-        else None
-    )
+    key = (when.method, path) if isinstance(when.method, str) and isinstance(path, str) and not route_of(when) else None
     key_only = key is not None and not query and when == HttpPattern(when.method, when.path)
     return Condition(key, key_only, f"{when.method} {when.path}", request_check(when))
 
@@ -58,7 +49,11 @@ class _Reply(NamedTuple):
 class HttpMock(HttpServer):
     def __init__(self, service: Service, surroundings: ProtocolContext) -> None:
         authority = surroundings.authority if service.tls else None
-        super().__init__(self._answer, authority.server_context(service.offered_at.host) if authority else None)
+        super().__init__(
+            self._answer,
+            authority.server_context(service.offered_at.host) if authority else None,
+            partial(surroundings.journal.record_unreadable, service.id),
+        )
         self._service = service
         self._journal = surroundings.journal
         self._table = FixtureTable(service, [_condition(f.when.part) for f in service.fixtures], self._journal)
@@ -72,17 +67,19 @@ class HttpMock(HttpServer):
             self._service.id, "http", seen, given.get(EXECUTION_HEADER), given.get("traceparent"), seen.head
         )
         if request.body_exists:
+            seen.is_whole = False
             try:
                 await receive_body(request, seen.body)
             except TooLarge as error:
-                self._table.missed(call, Deviation("body", None, None, str(error)))
+                self._journal.log.failures.append(f"{self._service.id} could not read {seen.summary}: {error}")
                 return web.Response(status=413)
             except (ConnectionError, web.RequestPayloadError):
                 call.outcome = "the client gave up"
                 return web.Response(status=400)
+            seen.is_whole = True
             self._journal.log.body_bytes += len(seen.body)
             self._journal.read(call, seen.plain_body)
-        if (index := self._table.choose(call, (seen.method, seen.path))) is None:
+        if (index := self._table.choose(call, (seen.method, seen.plain_path))) is None:
             return _missed(call)
         fixture = self._service.fixtures[index]
         if fixture.delay or fixture.fault:
@@ -91,7 +88,7 @@ class HttpMock(HttpServer):
                 _reset(request)
                 return web.Response()
         if (reply := self._replies.get(index)) is None:
-            if (written := self._table.answer(call, index, lambda: seen.for_templates(fixture.when.part))) is None:
+            if (written := self._table.answer(call, index, lambda: for_templates(seen, fixture.when.part))) is None:
                 return _missed(call)
             reply = _Reply.of(written)
         call.outcome, call.response, call.answered_at = reply.seen.summary, reply.seen, time.time()

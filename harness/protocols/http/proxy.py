@@ -22,9 +22,11 @@ from harness.protocols.driver import ProtocolContext
 from harness.protocols.http.bodies import MAX_BODY_BYTES
 from harness.protocols.http.message import SeenRequest
 from harness.protocols.http.relayed import RelayedResponse
+from harness.protocols.http.server import NOT_HTTP
 from harness.protocols.journal import EXECUTION_HEADER
 from harness.system.listener import SocketListener
 from harness.system.pipe import End
+from harness.system.waiting import until
 
 _EXECUTION = EXECUTION_HEADER.lower().encode()
 _CONNECT_SECONDS = 10
@@ -46,7 +48,11 @@ def http_proxy(service: Service, surroundings: ProtocolContext) -> SocketListene
     address = Address(url.hostname or "", url.port or (443 if tls else 80))
     target = _Target(address, url.netloc.rpartition("@")[2].encode(), url.path.rstrip("/").encode(), tls)
     serving = authority.server_context(service.offered_at.host) if authority and service.tls else None
-    return SocketListener(partial(_Client, service.id, target, surroundings), serving)
+    return SocketListener(
+        partial(_Client, service.id, target, surroundings),
+        serving,
+        partial(surroundings.journal.record_unreadable, service.id),
+    )
 
 
 class _Client(End):
@@ -74,6 +80,7 @@ class _Client(End):
         except httptools.HttpParserUpgrade as upgrade:
             self._upgrade(data[upgrade.args[0] :])
         except httptools.HttpParserError:
+            self._surroundings.journal.record_unreadable(self._service_id, NOT_HTTP)
             self._fail(400, "Bad Request", "this is not HTTP/1.1")
             return
         if self.peer:
@@ -106,6 +113,7 @@ class _Client(End):
             return
         self._chunked = b"transfer-encoding" in named
         self._seen = SeenRequest(self._request_line[0].decode(), self._url.decode(errors="replace"), self._headers)
+        self._seen.is_whole = not self._chunked and not int(named.get(b"content-length", 0))
         execution, trace = (named.get(name, b"").decode(errors="replace") for name in (_EXECUTION, b"traceparent"))
         journal = self._surroundings.journal
         self._unanswered = self._call = journal.record(
@@ -122,7 +130,8 @@ class _Client(End):
         self._outgoing.append(b"%x\r\n%b\r\n" % (len(piece), piece) if self._chunked else piece)
 
     def on_message_complete(self) -> None:
-        if self._call and self._seen and self._seen.body:
+        if self._call and self._seen and not self._seen.is_whole:
+            self._seen.is_whole = len(self._seen.body) <= MAX_BODY_BYTES
             self._surroundings.journal.read(self._call, self._seen.plain_body)
         if self._chunked:
             self._outgoing.append(b"0\r\n" + _fields(self._headers))
@@ -157,13 +166,24 @@ class _Client(End):
             )
             _, self.peer = await asyncio.wait_for(connecting, _CONNECT_SECONDS)
         except (OSError, RunError) as error:
+            await self._read_the_rest()
             self._fail(502, "Bad Gateway", f"{self._service_id} cannot reach {target.address}: {error or 'timed out'}")
             return
         self._flush()
-        if self.transport.is_closing():
-            self.peer.other_end_closed()
-        else:
+        self.pass_end_on()
+        if not self.transport.is_closing():
             self.transport.resume_reading()
+
+    async def _read_the_rest(self) -> None:
+        """A call is on record even if nothing takes it."""
+
+        async def is_read() -> bool:
+            self._outgoing.clear()
+            return not self._seen or self._seen.is_whole or self.transport.is_closing()
+
+        if not await is_read():
+            self.transport.resume_reading()
+            await until(is_read, 1)
 
     def _on_response(self, data: bytes) -> None:
         if self._unanswered and not data.startswith(b"100", 9):
@@ -172,6 +192,15 @@ class _Client(End):
             call.outcome, call.answered_at = data[9:12].decode(errors="replace"), time.time()
         if self._response and not self._unanswered:
             self._surroundings.journal.log.body_bytes += self._response.keep(data)
+
+    def eof_received(self) -> bool:
+        return super().eof_received() and bool(self._connecting)
+
+    def other_end_finished(self) -> None:
+        if self._parser:
+            self.other_end_closed()
+        else:
+            super().other_end_finished()
 
     def other_end_closed(self) -> None:
         if self._unanswered and not self.transport.is_closing():

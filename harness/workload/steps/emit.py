@@ -14,6 +14,7 @@ from harness.templates.language import STEP_NAMES
 from harness.workload.events import FILLED_IN, Emission
 from harness.workload.run import WorkloadRun
 
+_BATCH_BYTES = 2 << 20
 _SHORTEST_PAUSE = 0.002
 
 
@@ -51,11 +52,13 @@ class Emit(WorkloadStep, frozen=True):
         emit = self.emit
         renamed = emit.to.arrives_as(workload.context.scenario)
         async with emit.to.open(workload, workload.context.notes) as send:
-            sent, began = 0, time.monotonic()
+            # The first shows how large they are.
+            sent, largest, began = 0, 1, time.monotonic()
             while sent < emit.count:
                 due = min(emit.count, int((time.monotonic() - began) * emit.rate)) if emit.rate else emit.count
-                if count := min(due - sent, emit.to.largest_batch):
-                    await send(workload.ledger.take(emit, count, workload.values, renamed))
+                if count := min(due - sent, largest):
+                    await send(events := workload.ledger.take(emit, count, workload.values, renamed))
+                    largest = min(emit.to.largest_batch, _BATCH_BYTES // events.longest or 1)
                     sent += count
                 ahead = began + (sent + 1) / emit.rate - time.monotonic() if emit.rate and sent >= due else None
                 # Even with no pause, the sinks share this loop and need their turn.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from harness.evidence.follow import Follower
-from harness.matching.operators import check_regex
+from harness.matching.patterns import check_regex, search
 from harness.model.base import Duration, Model, Positive, Text, format_duration, one_of
 from harness.model.errors import RunError, Unmet
 from harness.model.template import is_template
@@ -71,17 +71,17 @@ async def _log_line(workload: WorkloadRun, log: LogLine, seconds: float) -> None
     """A second wait for the same line needs a second such line, as after a restart."""
     context = workload.context
     path = context.results / log.file if log.file else context.files.path / f"wait-{new_id()}.log"
-    pattern, found = check_regex(log.pattern), 0
+    found = 0
     workload.waits[log] += 1
     with ExitStack() as stack:
-        follower = stack.enter_context(closing(Follower(path, workload.evidence.size_before(path))))
+        follower = stack.enter_context(closing(Follower(path, workload.evidence.size_before(path), is_log=True)))
         if log.service:
             stack.callback(await workload.family.follow_log(log.service, path, workload.evidence.since))
 
         async def matched() -> bool:
             nonlocal found
             for lines in follower.batches():
-                found += sum(bool(pattern.search(line.decode(errors="replace").rstrip("\r"))) for line in lines)
+                found += sum(bool(search(log.pattern, line.decode(errors="replace"))) for line in lines)
             return found >= workload.waits[log]
 
         if not await until(matched, seconds):
@@ -94,7 +94,7 @@ async def _answer(workload: WorkloadRun, url: str, seconds: float) -> None:
     from harness.protocols.driver import Undelivered
     from harness.protocols.http.client import HttpClient
 
-    client, last = HttpClient(workload.context.addresses), "no response"
+    client, last = HttpClient(workload.context.addresses, workload.context.credentials), "no response"
 
     async def answers() -> bool:
         nonlocal last

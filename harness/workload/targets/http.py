@@ -39,9 +39,10 @@ class HttpTarget(EmitTarget, frozen=True):
     async def open(self, workload: WorkloadRun, notes: list[str]) -> AsyncIterator[Send]:
         from harness.protocols.driver import Unreachable
         from harness.protocols.http.client import HttpClient
+        from harness.protocols.http.outgoing import in_charset
         from harness.protocols.journal import with_defaults
 
-        request, client = self.http, HttpClient(workload.context.addresses)
+        request, client = self.http, HttpClient(workload.context.addresses, workload.context.credentials)
         method = request.method or ("GET" if request.body is None else "POST")
         refusals: Counter[int] = Counter()
 
@@ -55,7 +56,7 @@ class HttpTarget(EmitTarget, frozen=True):
             body, kind = events.json[0] if method in ("POST", "PUT", "PATCH") else None, "application/json"
             if request.body is not None:
                 content = events.render(request.body)[0]
-                body = content.encode() if isinstance(content, str) else encode(content)
+                body = in_charset(content, headers) if isinstance(content, str) else encode(content)
                 kind = "text/plain; charset=utf-8" if isinstance(content, str) else kind
             if body is not None:
                 headers = with_defaults(headers, [("Content-Type", kind)])

@@ -6,6 +6,7 @@ from typing import Literal
 from harness.load.scenario import Scenario
 from harness.model.base import Model, Text
 from harness.model.workload import EmitTarget, Send
+from harness.sinks.otlp_names import OWN_FIELDS
 from harness.workload.run import WorkloadRun
 
 
@@ -21,11 +22,12 @@ class OtlpTarget(EmitTarget, frozen=True):
         return (self.otlp.endpoint,)
 
     def arrives_as(self, scenario: Scenario) -> dict[str, str]:
-        """An OTLP sink gives `message` back as `body`, unless the oracle already provides for that."""
+        """An OTLP sink gives `message` back as `body`, and moves some attributes, unless the oracle provides for it."""
         oracle = scenario.oracle
-        names_message = oracle and "message" in (*oracle.actual_fields, *(oracle.compare_keys or ()))
+        named = (*oracle.actual_fields, *(oracle.compare_keys or ())) if oracle else ()
         has_otlp_sink = any(sink.protocol.startswith("otlp") for sink in scenario.layout.sinks)
-        return {"message": "body"} if has_otlp_sink and not names_message else {}
+        moved = {name: f"attributes.{name}" for name in OWN_FIELDS["logs"].difference(named)}
+        return (moved | ({} if "message" in named else {"message": "body"})) if has_otlp_sink else {}
 
     def open(self, workload: WorkloadRun, notes: list[str]) -> AbstractAsyncContextManager[Send]:
         from harness.workload.targets.otlp_export import over_grpc, over_http

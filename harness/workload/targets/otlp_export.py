@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from decimal import Decimal
 from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -25,8 +26,8 @@ def _fill(target: Any, value: Any) -> None:
         target.bool_value = value
     elif isinstance(value, int) and -(2**63) <= value < 2**63:
         target.int_value = value
-    elif isinstance(value, float):
-        target.double_value = value
+    elif isinstance(value, float | Decimal):
+        target.double_value = float(value)
     elif isinstance(value, dict):
         target.kvlist_value.SetInParent()
         for key, item in value.items():
@@ -61,7 +62,7 @@ def _sender(context: Context, export: Callable[[bytes], Awaitable[None]]) -> Sen
 async def over_http(context: Context, endpoint: str) -> AsyncIterator[Send]:
     from harness.protocols.http.client import HttpClient
 
-    client = HttpClient(context.addresses)
+    client = HttpClient(context.addresses, context.credentials)
     url = (endpoint if "://" in endpoint else f"http://{endpoint}").rstrip("/").removesuffix(LOGS.path) + LOGS.path
 
     async def export(body: bytes) -> None:
