@@ -1,7 +1,7 @@
 """The custom family, which starts nothing. Every other family, installed ones too, subclasses it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
 from harness.families.context import Context
@@ -41,6 +41,10 @@ class Family:
         """What is still awaited, for the message of a time limit."""
         return ""
 
+    def shortcuts(self) -> str:
+        """What `up` took as ready sooner than the engine would have, if anything."""
+        return ""
+
     async def check(self) -> None:
         """Raises Death if a service has died."""
 
@@ -70,6 +74,10 @@ class Family:
     async def follow_log(self, service: str, path: Path, since: float | None = None) -> Callable[[], None]:
         """Appends a service's output to a file, until the returned function is called."""
         raise _no_service(service)
+
+    def refusing(self, name: str, port: int) -> AbstractAsyncContextManager[None]:
+        """Meanwhile, nothing between the system and that listener accepts connections in its place."""
+        return nullcontext()
 
     def fault(self, kind: str, service: str, *, undo: bool) -> AbstractAsyncContextManager[None]:
         raise RunError(f"the {kind} of '{service}' hit nothing: only a Compose service can take that fault")

@@ -8,7 +8,7 @@ from harness.load.scenario import Scenario
 from harness.model.errors import RunError
 from harness.model.settings import Settings
 from harness.store.credentials import Credentials
-from harness.store.layout import LOGS
+from harness.store.layout import LIVE_LOGS
 from harness.system.addresses import Addresses
 from harness.system.processes import Processes
 from harness.system.state import RunFiles
@@ -30,6 +30,7 @@ class Context:
     waiting: Waiting
     fail: Callable[[RunError], None]
     reap_dead_runs: Callable[[], object]
+    on_engine_timing: bool = False
     credentials: Credentials = field(default_factory=Credentials)
     notes: list[str] = field(default_factory=list)
 
@@ -44,7 +45,7 @@ class Context:
 
     @property
     def service_logs(self) -> Path:
-        return self.results / LOGS / "services"
+        return self.results / LIVE_LOGS / "services"
 
     def log(self, phase: str) -> Path:
-        return self.results / LOGS / f"{phase}.log"
+        return self.results / LIVE_LOGS / f"{phase}.log"

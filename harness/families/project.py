@@ -62,7 +62,7 @@ class ProjectFamily(Family):
             from harness.stack.sweep import sweep
 
             await project.engine.changes_done()
-            await project.engine.ask(sweep, project.api, self.context.id, project.project, self.context.results)
+            await project.engine.ask(sweep, project.api, self.context.id, project.project, self.context.files.record())
 
 
 class ScriptsStack(ProjectFamily):

@@ -1,6 +1,7 @@
 """One run: up, its rounds, collect and down. Only here is a scenario's Result assembled."""
 
 import asyncio
+import dataclasses
 import time
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
@@ -30,7 +31,15 @@ from harness.model.scenario import MAIN_PHASES, PHASES, PhaseName
 from harness.model.verdict import conclude
 from harness.report.files import write_reports
 from harness.store import layout as names
-from harness.store.directory import make_uploadable, note_additions, own_files, remove_reports, seal
+from harness.store.directory import (
+    clear_evidence,
+    gather_logs,
+    make_uploadable,
+    note_additions,
+    own_files,
+    remove_reports,
+    seal,
+)
 from harness.store.masking import Masker
 from harness.store.scrubbing import scrub
 from harness.system.addresses import Addresses
@@ -50,30 +59,14 @@ def _fixed_at_up(scenario: Scenario) -> object:
 class Run:
     def __init__(self, plan: RunPlan, caller: Mapping[str, str], observe: Observer, reap: Callable[[], object]) -> None:
         """`caller` has the variables of whoever asked for it, and `reap` removes what dead runs left."""
-        record, layout = plan.files.record(), plan.scenario.layout
+        record = plan.files.record()
         assert record
-        directory = scenario_directory(layout, record)
-        self._variables = ChainMap(
-            run_variables(plan.settings, plan.files, record, directory), round_variables(plan.scenario, caller)
-        )
+        directory = scenario_directory(plan.scenario.layout, record)
+        self._first_variables = run_variables(plan.settings, plan.files, record, directory)
+        self._variables = ChainMap(dict(self._first_variables), round_variables(plan.scenario, caller))
         processes = Processes(record.id, self._variables, directory, lambda error: self.supervisor.fail(error))
         self.masker = Masker(record.mask_key, record.secret_values)
         self.supervisor: Supervisor = Supervisor(processes, observe)
-        self.context = Context(
-            id=record.id,
-            scenario=plan.scenario,
-            settings=plan.settings,
-            files=plan.files,
-            results=Path(record.results),
-            processes=processes,
-            addresses=Addresses(layout.settings.settle.deadline),
-            invocation=plan.invocation,
-            waiting=self.supervisor.waiting,
-            fail=self.supervisor.fail,
-            reap_dead_runs=reap,
-        )
-        self.family: Family = extensions.find("families", layout.implementation)(self.context)
-        self.rig = Rig(plan.scenario.tests, plan.settings, self.family)
         self._observe = observe
         self._test_jobs = plan.test_jobs
         self._result = Result(scenario=record.scenario, id=record.id, started_at=record.started_at)
@@ -81,8 +74,29 @@ class Run:
         self._collected = self._left_something = self._closing = self._stopped_cleanly = False
         self._down_began = 0.0
         catch_background_failures(self.supervisor.fail)
+        self._assemble(
+            Context(
+                id=record.id,
+                scenario=plan.scenario,
+                settings=plan.settings,
+                files=plan.files,
+                results=Path(record.results),
+                processes=processes,
+                addresses=Addresses(plan.scenario.layout.settings.settle.deadline),
+                invocation=plan.invocation,
+                waiting=self.supervisor.waiting,
+                fail=self.supervisor.fail,
+                reap_dead_runs=reap,
+                on_engine_timing=plan.scenario.layout.settings.readiness == "engine",
+            )
+        )
+
+    def _assemble(self, context: Context) -> None:
+        self.context = context
+        self.family: Family = extensions.find("families", context.scenario.layout.implementation)(context)
+        self.rig = Rig(context.scenario.tests, context.settings, self.family)
         self.phases = self._new_round(EarlierRounds())
-        self._merge(plan.scenario)
+        self._merge(context.scenario)
 
     def _merge(self, scenario: Scenario) -> None:
         if self.context.directory != scenario.layout.directory:
@@ -150,9 +164,11 @@ class Run:
         if phases[0] == "verify" and self.phases.round.tests.has_run:
             self.context.notes.append("the Tests were judged again, not sent again; run_workload sends them")
         whole = self.supervisor.limit(self.context.scenario.layout.settings.timeout)
-        work = {"up": self._up, "run_workload": self.phases.run_workload, "verify": self._verify}
         for name in phases:
-            if await self._phase(name, self._checked(work[name]), whole) == "error":
+            status = await self._phase(name, self._checked(name), whole)
+            if status == "error" and name == "up" and self.family.shortcuts() and self.supervisor.may_go_on(whole):
+                status = await self._up_again(whole)
+            if status == "error":
                 break
         self._judge()
         return self._so_far()
@@ -162,9 +178,31 @@ class Run:
         self._learn(self._findings.masker)
         return self._findings
 
-    async def _checked(self, work: Callable[[], Awaitable[None]]) -> None:
-        await work()
+    async def _checked(self, phase: PhaseName) -> None:
+        await {"up": self._up, "run_workload": self.phases.run_workload, "verify": self._verify}[phase]()
         await self.rig.check()
+
+    async def _up_again(self, whole: Limit) -> Status:
+        """With a new stack, rig and round, so that nothing of the first attempt is judged."""
+        context, first, shortcuts = self.context, self._result, self.family.shortcuts()
+        self._observe(
+            Progress("note", f"{first.troubles[0].message}; bringing the stack up again, on the engine's timing")
+        )
+        self._learn(self.phases.round.store_calls(context.results, self.masker))
+        if await self._remove_everything(0) == "error" or self._left_something:
+            return "error"
+        clear_evidence(context.results)
+        self._result = replace(first, phases=[], troubles=[])
+        self._variables.maps[0] = dict(self._first_variables)
+        addresses = Addresses(context.scenario.layout.settings.settle.deadline)
+        self._assemble(dataclasses.replace(context, addresses=addresses, on_engine_timing=True))
+        status = await self._phase("up", self._checked("up"), whole)
+        outcome = "failed too" if status == "error" else "worked, so set `readiness: engine` in scenario.yaml"
+        failure = "\n".join(filter(None, (first.troubles[0].message, first.troubles[0].detail)))
+        self.context.notes.append(
+            f"{shortcuts}, and `up` failed. On the engine's timing it {outcome}. At first: {failure}"
+        )
+        return status
 
     async def _up(self) -> None:
         await self.rig.start(self.context.files.path / names.CA_FILE)
@@ -212,6 +250,8 @@ class Run:
             if name in MAIN_PHASES and not isinstance(error, Interrupted):
                 await self._recover(name, error)
             self._add(error, name)
+            if isinstance(error, Death) and name != "up" and (shortcuts := self.family.shortcuts()):
+                self.context.notes.append(f"{shortcuts}; `readiness: engine` in scenario.yaml waits for the engine")
         found = await afterwards(own.seconds) if afterwards else self._judge().status if name == "verify" else "passed"
         status = worst([found, *(trouble.status for trouble in self._result.troubles[known:])])
         done = Phase(name, status, round(time.time() - began, 3), began)
@@ -319,6 +359,8 @@ class Run:
                 self._add(error, phase)
             if final and (results / names.LATE).exists():
                 self.context.notes.append(f"rows that are no event of this workload came late; see {names.LATE}")
+            if final:
+                gather_logs(results)
             # While the stack lives, a file that it writes to cannot be replaced.
             finished = [*map(self.context.log, PHASES), *self.context.service_logs.glob("*"), results / names.CALLS]
             for failure in scrub(self.masker, own_files(results) if final else finished, results):

@@ -42,6 +42,9 @@ class Supervisor:
     def limit(self, seconds: float) -> Limit:
         return Limit(self._now() + seconds, seconds)
 
+    def may_go_on(self, limit: Limit) -> bool:
+        return not self.signal and self._now() < limit.deadline
+
     @contextmanager
     def waiting(self, why: str) -> Iterator[None]:
         self._observe(Progress("note", why))

@@ -44,7 +44,8 @@ def remove_merged(files: RunFiles) -> None:
 
 def run_variables(settings: Settings, files: RunFiles, record: Record, directory: Path) -> dict[str, str]:
     """Those that hold for the whole run. They win over a round's."""
-    project = (settings.project_name or f"e2e-{{id}}-{record.id}").replace("{id}", record.scenario)
+    # Short, since a container's name must fit a DNS label.
+    project = (settings.project_name or f"e2e-{record.id}").replace("{id}", record.scenario)
     return {
         "SCENARIO_DIR": str(directory),
         "E2E_RESULTS_DIR": record.results,

@@ -26,7 +26,8 @@ class Dependencies(NamedTuple):
 
 def dependencies(project: Project, layout: Layout) -> Dependencies:
     local = list(local_paths(project, layout))
-    paths = {path for one in local for path in one.candidates}
+    paths = {path for one in local for path in one.candidates} | set(layout.compose_files)
+    paths.update(file.with_name(".env") for file in layout.compose_files[:1])
     pending, read = [file for layer in layout.layers for file in _files_under(layer)], set()
     while pending:
         read.add(file := pending.pop())

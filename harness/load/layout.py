@@ -1,9 +1,9 @@
 """A scenario's files and settings, with those that it inherits."""
 
+import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,16 +11,16 @@ from msgspec.structs import replace
 from yaml import Node
 
 from harness import extensions
+from harness.load.compose_files import ComposeFiles, find_compose_files
 from harness.load.documents import from_node, keys_of, single_node, with_keys
 from harness.load.nodes import line_of
 from harness.load.project import Project
 from harness.load.variables import Variables
+from harness.model.base import Invalid
 from harness.model.errors import Problem, Problems, Refused, suggestion
 from harness.model.scenario import ID_PATTERN, PHASES, ScenarioSettings, Sink
 
-_COMPOSE_STEMS = ("compose", "docker-compose")
-_COMPOSE_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml")
-_OVERRIDE_NAMES = tuple(f"{stem}.override{suffix}" for stem in _COMPOSE_STEMS for suffix in (".yml", ".yaml"))
+_NO_STACK = ComposeFiles()
 _OTLP_SINKS = (Sink("capture", "otlp-grpc", 4317), Sink("capture", "otlp-http", 4318))
 
 
@@ -32,6 +32,7 @@ class Layout:
     layers: tuple[Path, ...]
     files: dict[str, Path]
     settings: ScenarioSettings
+    compose: ComposeFiles = _NO_STACK
 
     @property
     def directory(self) -> Path:
@@ -51,14 +52,9 @@ class Layout:
     def scripts(self) -> list[Path]:
         return [script for phase in PHASES if (script := self.script(phase))]
 
-    @cached_property
-    def compose_files(self) -> list[Path]:
-        """The Compose file and its override file, as Compose would find them."""
-        for layer in reversed(self.layers):
-            own = [path for name in _COMPOSE_NAMES if (path := self.files.get(name)) and path.parent == layer]
-            if own:
-                return own[:1] + [self.files[name] for name in _OVERRIDE_NAMES if name in self.files][:1]
-        return []
+    @property
+    def compose_files(self) -> Sequence[Path]:
+        return self.compose.files
 
     @property
     def family(self) -> str:
@@ -119,6 +115,12 @@ def load_layout(project: Project, scenario_id: str, *, to_run: bool = False) -> 
         raise Refused.at(directory, f"'{scenario_id}' is not a scenario id; {remedy}")
     variables = project.variables(to_run=to_run).adding({"REPO_ROOT": str(project.root), "SCENARIO_ID": scenario_id})
     layout = _merged(scenario_id, _layers(directory, variables, ()), variables)
+    try:
+        env = project.settings.env | layout.settings.env
+        compose = find_compose_files(project, layout.layers, layout.files, layout.settings.compose, env)
+    except Invalid as invalid:
+        raise Refused(layout.problem(str(invalid), *invalid.path)) from None
+    layout = dataclasses.replace(layout, compose=compose)
     if complaint := extensions.unknown("families", layout.family):
         raise Refused(layout.problem(complaint, "family"))
     return layout

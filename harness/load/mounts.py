@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 from harness.load.documents import Document, load_plain
 from harness.load.layout import Layout
 from harness.load.project import Project
+from harness.model.errors import Problem
 
 Place = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\$\$|\$(\w+)|\$\{(\w+)(?:(:?[-?+])([^{}]*))?\}")
+# A source with one of these endings is a file, even where it is mounted writable.
+_FILES = (".conf", ".cfg", ".cnf", ".ini", ".json", ".yaml", ".yml", ".toml", ".xml", ".sql", ".sh", ".py", ".pem")
 _OF_THE_RUN = ("E2E_RESULTS_DIR", "E2E_LOG_DIR", "E2E_CA_FILE")
 
 
@@ -31,9 +34,14 @@ class LocalPath(NamedTuple):
 
 def local_paths(project: Project, layout: Layout) -> Iterator[LocalPath]:
     """Also those of the files that they include or extend. The results directory is passed over."""
-    own = {"REPO_ROOT": str(project.root), "SCENARIO_DIR": ".", "SCENARIO_ID": layout.id}
+    own = {"REPO_ROOT": str(project.root), "SCENARIO_ID": layout.id}
     variables = project.settings.env | layout.settings.env | own
-    pending, read = [(file, layout.layers) for file in layout.compose_files], set()
+    # Every file's paths start from the directory of the first.
+    first = layout.compose_files[0].parent if layout.compose_files else layout.directory
+    below = next((first.relative_to(layer) for layer in layout.layers if first.is_relative_to(layer)), None)
+    origins = (first,) if below is None else tuple(layer / below for layer in layout.layers)
+    variables["SCENARIO_DIR"] = "." if first in layout.layers else str(layout.directory)
+    pending, read = [(file, origins) for file in layout.compose_files], set()
     while pending:
         file, bases = pending.pop(0)
         read.add(file)
@@ -51,6 +59,31 @@ def local_paths(project: Project, layout: Layout) -> Iterator[LocalPath]:
             yield LocalPath(kind, path or written, found, is_certain, document, place)
             inner = (one for one in found if kind in ("include", "extends") and one.is_file() and one not in read)
             pending += [(one, (one.parent,)) for one in inner]
+
+
+def missing_mounts(project: Project, layout: Layout) -> Iterator[Problem]:
+    """The engine would make a directory of each, and the service would run without its file.
+
+    A script that brings the stack up may first write one.
+    """
+    mounts = [path for path in local_paths(project, layout) if path.kind.endswith("mount")]
+    data = [one for path in mounts if path.kind == "mount" for one in path.candidates if one.suffix not in _FILES]
+    made = [one for one in data if not one.exists()]
+    for path in () if layout.script("up") else mounts:
+        inside = [one for one in path.candidates if one.is_relative_to(project.root)]
+        is_there = any(one.exists() or any(map(one.is_relative_to, made)) for one in inside)
+        if path.is_certain and inside and not is_there and not _is_replaced(path, mounts):
+            message = f"mounts {path.written}, which {layout.id} does not have; add it, or correct the path"
+            yield path.document.problem(message, *path.place)
+
+
+def _is_replaced(mount: LocalPath, mounts: list[LocalPath]) -> bool:
+    """Whether it may never be made: its service has a profile, or a later file changes that service's mounts."""
+    later = mounts[mounts.index(mount) :]
+    has_profile = mount.document.value["services"][mount.place[1]].get("profiles")
+    return bool(has_profile) or any(
+        one.document is not mount.document and one.place[1] == mount.place[1] for one in later
+    )
 
 
 def _interpolated(text: str, variables: Mapping[str, str]) -> tuple[str | None, bool]:

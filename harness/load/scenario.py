@@ -9,6 +9,7 @@ from harness import extensions
 from harness.evidence.parser import Origin, make_parser
 from harness.load.documents import Document, load
 from harness.load.layout import Layout
+from harness.load.mounts import missing_mounts
 from harness.load.project import Project
 from harness.load.resources import Loaded, load_all, of_kind, plan_tests, resource_files
 from harness.load.strays import stray_files
@@ -60,6 +61,8 @@ def load_scenario(project: Project, layout: Layout, *, to_run: bool = True) -> S
             by_step = dict(_tests_of_steps(workload, layout, in_steps))
     with problems.gathering():
         tests = _plan(layout, by_step, in_steps)
+    with problems.gathering():
+        problems += missing_mounts(project, layout)
     problems += _check_files(project, layout, tests, workload)
     if tests is not None and not problems:
         problems += stray_files(layout, {test.file for test in tests.tests})

@@ -68,6 +68,16 @@ class Kind(Model, frozen=True):
     rollout_timeout: Duration = 120.0
 
 
+class ComposeSettings(Model, frozen=True):
+    """The repository's own Compose stack. `directory` and `shared` are relative to the repository."""
+
+    directory: Text | None = None
+    files: tuple[Text, ...] = ()
+    profiles: tuple[Text, ...] = ()
+    services: tuple[Text, ...] = ()
+    shared: tuple[Text, ...] = ()
+
+
 class ScenarioSettings(Model, frozen=True):
     """Optional settings of one scenario."""
 
@@ -85,6 +95,8 @@ class ScenarioSettings(Model, frozen=True):
     may_exit: tuple[Text, ...] = ()
     env: dict[Variable, str] = {}
     manual: Text | None = None
+    compose: ComposeSettings | None = None
+    readiness: Literal["early", "engine"] = "early"
     kind: Kind = Kind()
 
     def __post_init__(self) -> None:

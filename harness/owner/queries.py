@@ -22,7 +22,8 @@ async def answer_query(run: Run, request: messages.Request[Any]) -> Any:
             return await _for_script(run, request)
         case messages.Locate(host, port):
             addresses = run.context.addresses
-            if Address(host, port) not in addresses.offered and not addresses.service_named(host):
+            is_known = addresses.service_named(host) or addresses.behind_host_port(Address(host, port))
+            if Address(host, port) not in addresses.offered and not is_known:
                 raise RunError(f"{host}:{port} is no sink, boundary or service of this run")
             return await addresses.resolve(Address(host, port))
         case messages.Execute(service, command):

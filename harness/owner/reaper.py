@@ -14,7 +14,7 @@ from harness.lifecycle.workspace import remove_merged
 from harness.model.errors import Refused, RunError
 from harness.model.result import Result, Trouble
 from harness.model.verdict import conclude
-from harness.store.directory import belongs_to, own_files, seal
+from harness.store.directory import belongs_to, gather_logs, own_files, seal
 from harness.store.layout import MARKER, RESULT
 from harness.store.masking import Masker
 from harness.store.results import read_result
@@ -81,7 +81,7 @@ def _remove_stack(record: Record) -> list[str]:
 
     with engine_errors():
         api = connect(record.engine_variables, timeout=20)
-        removed = sweep(api, record.id, record.project, Path(record.results))
+        removed = sweep(api, record.id, record.project, record)
         # A request that the run made as it died may land after the first pass.
         time.sleep(0.3)
         return removed + sweep(api, record.id, record.project)
@@ -95,6 +95,7 @@ def _close_results(files: RunFiles, record: Record) -> None:
         return
     try:
         masker = Masker(record.mask_key, record.secret_values)
+        gather_logs(results)
         scrub(masker, own_files(results), results)
         if own_result(record) is None:
             write_reports(killed_result(files, record), results)

@@ -11,7 +11,7 @@ from harness.model.scenario import PHASES
 from harness.report.blocks import red_tests
 from harness.report.columns import printable
 from harness.report.markdown import MAX_BYTES
-from harness.store.layout import LOGS
+from harness.store.layout import LIVE_LOGS, LOGS
 
 _MAX_ANNOTATIONS = 10
 _GROUP_BYTES = 64 << 10
@@ -53,7 +53,7 @@ def annotations(result: Result) -> Iterator[str]:
 
 
 def log_groups(name: str, directory: Path) -> Iterator[str]:
-    logs = directory / LOGS
+    logs = directory / (LIVE_LOGS if (directory / LIVE_LOGS).is_dir() else LOGS)
     for log in (*(logs / f"{phase}.log" for phase in PHASES), *sorted((logs / "services").glob("*"))):
         with suppress(OSError), log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - _GROUP_BYTES))

@@ -1,6 +1,7 @@
 """On a native Linux engine: listen on the gateways of the run's own networks, and reach containers directly."""
 
 from harness.model.base import Address
+from harness.model.errors import RunError
 from harness.model.settings import Settings
 from harness.stack.stack import Stack, can_bind
 from harness.system.listener import LOOPBACK, Listener
@@ -15,6 +16,9 @@ class GatewayRouter:
 
     async def offer(self, name: str, listeners: dict[int, Listener]) -> dict[int, Address]:
         stack = self._stack
+        if real := stack.running_service_named(name):
+            remedy = "use `router: auto`, or another name"
+            raise RunError(f"the gateway cannot take the name {name} from the service {real} in DNS; {remedy}")
         local = {}
         for port, listener in listeners.items():
             local[port] = (await listener.start([LOOPBACK, *(Address(host, port) for host in stack.gateways)]))[0]

@@ -1,46 +1,71 @@
-"""Where the gateway cannot serve: small socat containers carry connections in and out of the run's networks."""
+"""Where the gateway cannot serve: relays carry connections in and out of the run's networks."""
 
-import shlex
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 
 from harness.model.base import Address
 from harness.model.errors import RunError
 from harness.model.settings import Settings
-from harness.stack.containers import Container, execute
-from harness.stack.engine import EngineRefusal
-from harness.stack.networks import Network
+from harness.routing.passing import OtherPorts
+from harness.routing.reachability import why_out_of_reach
+from harness.routing.socat import Relay
+from harness.stack.isolate import Model
 from harness.stack.stack import Stack
 from harness.system.listener import LOOPBACK, Listener
-from harness.system.waiting import until
 
 _DESKTOP_HOST = "host.docker.internal"
+
+
+def _datagram_ports(service: Model) -> set[int]:
+    published = {port["target"] for port in service.get("ports") or () if port.get("protocol") == "udp"}
+    exposed = (str(port).removesuffix("/udp") for port in service.get("expose") or () if str(port).endswith("/udp"))
+    return published | {int(port) for port in exposed if port.isdigit()}
+
+
+@asynccontextmanager
+async def _refusing(relay: Relay, port: int) -> AsyncIterator[None]:
+    target = relay.targets[port]
+    await relay.change({}, [port])
+    yield
+    await relay.change({port: target})
 
 
 class RelayRouter:
     def __init__(self, stack: Stack, settings: Settings) -> None:
         self._stack = stack
-        self._image = settings.relay_image
+        self._settings = settings
         self._inbound: dict[tuple[str, int], Address] = {}
 
     async def offer(self, name: str, listeners: dict[int, Listener]) -> dict[int, Address]:
-        stack = self._stack
-        local, targets = {}, {}
+        stack, local = self._stack, {}
+        if not stack.is_local:
+            await self._require_way_back(name)
+        relay, real = Relay(stack, self._settings), stack.running_service_named(name)
         for port, listener in listeners.items():
             bound = await listener.start([LOOPBACK, Address(stack.gateways[0], 0)] if stack.is_local else [LOOPBACK])
             local[port] = bound[0]
-            targets[port] = bound[1] if stack.is_local else Address(_DESKTOP_HOST, bound[0].port)
-        relay = await self._start(targets, list(stack.networks.values()))
-        probe = ["socat", "-u", "/dev/null", f"TCP:{next(iter(targets.values()))},connect-timeout=5"]
-        tried = await stack.engine.ask(execute, stack.api, Container(relay["Id"], name, name), probe)
-        if tried.exit_code:
-            cause = "a firewall, a rootless or remote engine, or a harness inside a container"
-            raise RunError(
-                f"containers cannot reach this machine, so not {name} either; look for {cause}", tried.stderr
-            )
-        links = (await stack.engine.ask(stack.api.inspect_container, relay))["NetworkSettings"]["Networks"]
+            relay.targets[port] = bound[1] if stack.is_local else Address(_DESKTOP_HOST, bound[0].port)
+            stack.refusals[name, port] = partial(_refusing, relay, port)
+        datagrams = [Address(real, port) for port in _datagram_ports(stack.services[real])] if real else []
+        links = (await relay.start(list(stack.networks), datagrams=datagrams))["NetworkSettings"]["Networks"]
+        code, said = await relay.run("socat", "-u", "/dev/null", f"TCP:{relay.targets[port]},connect-timeout=5")
+        if code:
+            cause = "a firewall, or an engine on another machine"
+            raise RunError(f"containers cannot reach this machine, so not {name} either; look for {cause}", said)
         stack.name_host(name, {key: links[network.name]["IPAddress"] for key, network in stack.networks.items()})
+        stack.name_container(name, relay.name)
+        if real:
+            others = OtherPorts(stack, relay, real, listeners)
+            stack.readiness.when_ready[real].append(others.catch_up)
+            stack.alongside(others.follow())
         return local
+
+    async def _require_way_back(self, name: str) -> None:
+        """The engine's bridges are not this machine's, and only a desktop engine has a name that leads back here."""
+        if cause := await self._stack.engine.ask(why_out_of_reach, self._stack.api):
+            remedy = "run the harness directly on a machine whose Docker engine runs as root, or with Docker Desktop"
+            raise RunError(f"containers cannot reach this process, so not {name} either: {cause}; {remedy}")
 
     async def reach(self, service: str, port: int) -> Address:
         """The relay finds the service by name on each connection, so it outlasts the service's restarts."""
@@ -48,81 +73,11 @@ class RelayRouter:
         if (owner := stack.network_owner(service)) is None:
             return Address("127.0.0.1", port)
         if (owner, port) not in self._inbound:
-            networks = [
-                stack.networks[key] for key in stack.services[owner].get("networks") or () if key in stack.networks
-            ]
+            networks = [key for key in stack.services[owner].get("networks") or () if key in stack.networks]
             if not networks:
                 raise RunError(f"service {service} is on none of the run's networks, so a relay cannot reach it")
-            relay = await self._start({port: Address(owner, port)}, networks[:1], publish=port)
-            published = await stack.engine.ask(stack.api.port, relay, port)
+            relay = Relay(stack, self._settings)
+            relay.targets[port] = Address(owner, port)
+            published = (await relay.start(networks[:1], publish=port))["NetworkSettings"]["Ports"][f"{port}/tcp"]
             self._inbound[owner, port] = Address("127.0.0.1", int(published[0]["HostPort"]))
         return self._inbound[owner, port]
-
-    async def _start(
-        self,
-        targets: dict[int, Address],
-        networks: Sequence[Network],
-        publish: int | None = None,
-    ) -> Any:
-        engine, api = self._stack.engine, self._stack.api
-        await self._pull()
-        commands = [
-            shlex.join(
-                [
-                    "socat",
-                    "-d",
-                    "-d",
-                    "-t",
-                    "600",
-                    f"TCP-LISTEN:{port},fork,reuseaddr,nodelay,backlog=1024",
-                    f"TCP:{target},nodelay",
-                ]
-            )
-            for port, target in targets.items()
-        ]
-        # An internal network alone has no way to the host, and publishes no port.
-        needs_bridge = all(network.internal for network in networks) and bool(publish or not self._stack.is_local)
-        config = api.create_host_config(
-            network_mode="bridge" if needs_bridge else networks[0].name,
-            port_bindings={publish: ("127.0.0.1",)} if publish else None,
-        )
-        relay = await engine.change(
-            api.create_container,
-            self._image,
-            entrypoint=["sh", "-c", " & ".join([*commands, "wait"])],
-            user="0",
-            ports=[publish] if publish else None,
-            labels=self._stack.labels,
-            host_config=config,
-        )
-        for network in networks if needs_bridge else networks[1:]:
-            await engine.change(api.connect_container_to_network, relay["Id"], network.id)
-        await engine.change(api.start, relay)
-        await self._await_listening(relay, len(targets))
-        return relay
-
-    async def _await_listening(self, relay: Any, count: int) -> None:
-        engine, api = self._stack.engine, self._stack.api
-
-        async def listening() -> bool:
-            running = (await engine.ask(api.inspect_container, relay))["State"]["Running"]
-            said = (await engine.ask(api.logs, relay)).decode(errors="replace")
-            if not running:
-                raise RunError(
-                    f"the relay image {self._image} must have sh and socat; set relay_image to one that does", said
-                )
-            return bool(said.count("listening on") >= count)
-
-        if not await until(listening, 20):
-            raise RunError(f"a relay from the image {self._image} did not begin to listen")
-
-    async def _pull(self) -> None:
-        if not await self._stack.has_image(self._image):
-            try:
-                await self._stack.engine.ask(self._stack.api.pull, self._image)
-            except EngineRefusal as refusal:
-                remedy = "set relay_image in harness.yaml to an image that has socat"
-                message = (
-                    f"this run needs a relay, and its image {self._image} is missing and could not be pulled; {remedy}"
-                )
-                raise RunError(message, str(refusal)) from None

@@ -1,41 +1,46 @@
 """The Compose command. It alone resolves a user's files, builds, and creates containers."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from harness.model.errors import RunError
+from harness.stack.isolate import Model
 from harness.system.output import with_last_line
 from harness.system.processes import Processes, tail_of
 
 
+def file_variables(files: Sequence[Path]) -> dict[str, str]:
+    """With these, a bare `docker compose` takes those files."""
+    separator = "\n" if any(os.pathsep in str(file) for file in files) else os.pathsep
+    return {"COMPOSE_FILE": separator.join(map(str, files)), "COMPOSE_PATH_SEPARATOR": separator}
+
+
 class Compose:
-    def __init__(self, processes: Processes, log: Path) -> None:
+    """`env` has the variables that its files may use."""
+
+    def __init__(self, processes: Processes, log: Path, files: Sequence[Path], env: Mapping[str, str]) -> None:
+        self.files = files
         self._processes = processes
         self._log = log
+        self._env = env
 
-    async def resolve(self, files: Sequence[Path], env: Mapping[str, str]) -> tuple[dict[str, Any], list[str]]:
-        """The model with all of its profiles, which a script may call for, and the services that start."""
-        command = ["docker", "compose", *(f"--file={file}" for file in files)]
-        found = await self._processes.output(*command, "--profile=*", "config", "--format=json", env=env)
-        if found.exit_code:
-            # What an inactive profile lacks is no concern of this run.
-            found = await self._processes.output(*command, "config", "--format=json", env=env)
+    def overridden_by(self, file: Path) -> "Compose":
+        return Compose(self._processes, self._log, [*self.files, file], self._env)
+
+    async def resolve(self, services: Sequence[str] = (), *, all_profiles: bool = False) -> Model:
+        command = ["docker", "compose", *["--profile=*"] * all_profiles, "config", "--format=json", *services]
+        found = await self._processes.output(*command, env={**self._env, **file_variables(self.files)})
         if found.exit_code and ("unknown flag" in found.stderr or "not a docker command" in found.stderr):
             raise RunError("Docker Compose 2.24 or later is not installed; see `harness doctor`", found.stderr[:300])
-        model = json.loads(found.checked(f"reading {files[0].name}"))
-        with self._log.open("a", encoding="utf-8") as log:
-            log.write(found.stderr)
+        model: Model = json.loads(found.checked(f"reading {self.files[0].name}"))
         if not model.get("services"):
-            raise RunError(f"{files[0].name} has no services")
-        if not any(service.get("profiles") for service in model["services"].values()):
-            return model, list(model["services"])
-        active = await self._processes.output(*command, "config", "--services", env=env)
-        return model, active.checked(f"reading {files[0].name}").split()
+            raise RunError(f"{self.files[0].name} has no services")
+        return model
 
     async def run(self, doing: str, *arguments: str) -> None:
-        """On the rewritten model, which COMPOSE_FILE names."""
-        if await self._processes.logged(["docker", "compose", "--ansi=never", *arguments], self._log):
+        command, env = ["docker", "compose", "--ansi=never", *arguments], {**self._env, **file_variables(self.files)}
+        if await self._processes.logged(command, self._log, env):
             said = tail_of(self._log)
             raise RunError(with_last_line(f"{doing} failed", said), said)

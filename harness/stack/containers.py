@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -40,8 +39,8 @@ def list_containers(api: Any, project: str, **filters: str) -> list[Container]:
     return sorted(filter(None, found), key=lambda container: container.name)
 
 
-def execute(api: Any, container: Container, command: Sequence[str]) -> Output:
-    execution = api.exec_create(container.id, list(command))
+def execute(api: Any, container: Container, command: Sequence[str], **options: Any) -> Output:
+    execution = api.exec_create(container.id, list(command), **options)
     stdout, stderr = bytearray(), bytearray()
     # Streamed, because only then does the client's time limit not apply.
     for out, err in api.exec_start(execution, stream=True, demux=True):
@@ -62,16 +61,14 @@ def last_lines(api: Any, container: Container, count: int = 20) -> str:
 
 def save_log(api: Any, container: Container, path: Path) -> None:
     """The end of it, which is where a failure shows."""
-    pieces: deque[bytes] = deque()
-    size = lines = 0
+    kept, is_cut = bytearray(), False
     for piece in api.logs(container.id, stream=True, follow=False, tail=MAX_LOG_LINES):
-        pieces.append(piece)
-        size, lines = size + len(piece), lines + 1
-        while size > MAX_LOG_BYTES:
-            size -= len(pieces.popleft())
-    if lines >= MAX_LOG_LINES or len(pieces) < lines:
-        pieces.appendleft(b"[harness: only the end of this log is kept]\n")
-    path.write_bytes(b"".join(pieces))
+        kept += piece
+        if len(kept) > MAX_LOG_BYTES:
+            del kept[:-MAX_LOG_BYTES]
+            is_cut = True
+    note = b"[harness: only the end of this log is kept]\n"
+    path.write_bytes(note + kept if is_cut or kept.count(b"\n") >= MAX_LOG_LINES else kept)
 
 
 def follow_log(api: Any, container: Container, path: Path, since: float | None, stopped: threading.Event) -> None:

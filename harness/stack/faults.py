@@ -34,6 +34,7 @@ class _Victim:
     def __init__(self, stack: Stack, container: Container) -> None:
         self.container = container
         self._engine, self._api, self._id = stack.engine, stack.api, container.id
+        self._run_hooks = stack.run_hooks
         self._links: dict[str, Inspected] = {}
 
     async def _inspect(self) -> Any:
@@ -61,6 +62,8 @@ class _Victim:
                 await self._engine.change(self._api.disconnect_container_from_network, self._id, network)
             await self._confirm("is disconnected", lambda now: not now["NetworkSettings"]["Networks"])
         else:
+            if kind == "restart":
+                await self._run_hooks(self.container, "pre_stop")
             await self._engine.change(self._api.kill if kind == "kill" else self._api.stop, self._id)
             await self._confirm("is down", lambda now: not now["State"]["Running"])
 
@@ -69,10 +72,15 @@ class _Victim:
             for network, link in self._links.items():
                 fixed = (link.get("IPAMConfig") or {}).get("IPv4Address")
                 connect = self._api.connect_container_to_network
-                await self._engine.change(connect, self._id, network, ipv4_address=fixed, aliases=link.get("Aliases"))
+                links = [tuple(one.split(":", 1)) for one in link.get("Links") or ()]
+                await self._engine.change(
+                    connect, self._id, network, ipv4_address=fixed, aliases=link.get("Aliases"), links=links
+                )
             await self._confirm(
                 "is connected", lambda now: now["NetworkSettings"]["Networks"].keys() == self._links.keys()
             )
         else:
             await self._engine.change(self._api.unpause if kind == "pause" else self._api.start, self._id)
             await self._confirm("is back", lambda now: not now["State"]["Paused"] and now["State"]["Pid"])
+            if kind != "pause":
+                await self._run_hooks(self.container, "post_start")

@@ -1,11 +1,12 @@
 """Rewrites a resolved Compose model so that it can run beside others."""
 
-import hashlib
 import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from harness.model.base import Address
 
 Model = dict[str, Any]
 
@@ -15,42 +16,52 @@ def literal(text: str) -> str:
     return text.replace("$$", "$")
 
 
+def escaped(path: Path) -> str:
+    return str(path).replace("$", "$$")
+
+
 @dataclass(frozen=True)
 class FixedNames:
     """The text of a scenario's own files, which may depend on a name or a port that the Compose file fixes."""
 
     scripts: str
-    declarations: str
+    commands: str
 
     def on_name(self, name: str) -> bool:
         uses_docker = re.search(r"\bdocker\b(?![ -]compose)", self.scripts)
         return bool(uses_docker and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", self.scripts))
 
     def may_need_port(self, port: str) -> bool:
-        # A script can come by a port in too many ways to tell.
-        return bool(self.scripts or re.search(rf"(localhost|127\.0\.0\.1|\]|\}}):{port}\b", self.declarations))
+        """The harness leads its own requests to a port that has moved. A script can come by one in too many ways."""
+        return bool(self.scripts or re.search(rf"(localhost|127\.0\.0\.1|\]|\}}):{port}\b", self.commands))
 
 
 @dataclass
 class Isolation:
-    """`turns` are the things that could not be made the run's own, and `networks` those to create for it."""
+    """`turns` are the things that could not be made the run's own, and `networks` those to create for it.
+
+    `usual_project` is the name that Compose would have given it, and `published` says where each host port led.
+    """
 
     model: Model
     project: str
+    usual_project: str
     labels: dict[str, str]
     fixed_names: FixedNames
     private: list[Path]
     turns: list[str] = field(default_factory=list)
     networks: dict[str, Model] = field(default_factory=dict)
     fixed_volumes: list[str] = field(default_factory=list)
+    published: dict[Address, Address] = field(default_factory=dict)
+    written_to: list[Path] = field(default_factory=list)
 
     def apply(self) -> None:
         services = json.dumps(self.model["services"])
         for name, service in self.model["services"].items():
             service["labels"] = (service.get("labels") or {}) | self.labels
-            self._container_name(service, services)
-            self._ports(service, via_host="host.docker.internal" in services)
-            self._binds(name, service)
+            self._container_name(name, service, services)
+            self._ports(name, service, via_host="host.docker.internal" in services)
+            self._binds(service)
         self._volumes()
         self._networks()
 
@@ -61,21 +72,27 @@ class Isolation:
         self.turns.append(f"the {kind} name {name}")
         return name
 
-    def _container_name(self, service: Model, services: str) -> None:
+    def _container_name(self, key: str, service: Model, services: str) -> None:
         name = service.get("container_name")
         if name and (self.fixed_names.on_name(name) or f'"container:{name}' in services):
             self.turns.append(f"the container name {name}")
-        elif name:
-            del service["container_name"]
+            return
+        service.pop("container_name", None)
+        is_single = service.get("scale", (service.get("deploy") or {}).get("replicas", 1)) == 1
+        if name or (is_single and self.usual_project != self.project):
             for network, attachment in (service.get("networks") or {}).items():
-                aliases = [*(attachment or {}).get("aliases", ()), name]
+                aliases = [*(attachment or {}).get("aliases", ()), name or f"{self.usual_project}-{key}-1"]
                 service["networks"][network] = (attachment or {}) | {"aliases": aliases}
 
-    def _ports(self, service: Model, *, via_host: bool) -> None:
+    def _ports(self, name: str, service: Model, *, via_host: bool) -> None:
         if service.get("network_mode") == "host":
             self.turns.append("the host's network")
         for port in service.get("ports") or ():
             published = str(port.get("published") or "0")
+            if published != "0" and port.get("protocol", "tcp") == "tcp":
+                first, _, last = published.partition("-")
+                for number in range(int(first), int(last or first) + 1):
+                    self.published[Address(port.get("host_ip", "0.0.0.0"), number)] = Address(name, port["target"])
             if published != "0" and (via_host or self.fixed_names.may_need_port(published)):
                 self.turns.append(f"host port {published}")
             else:
@@ -83,7 +100,7 @@ class Isolation:
                 if not via_host:
                     port["host_ip"] = "127.0.0.1"
 
-    def _binds(self, name: str, service: Model) -> None:
+    def _binds(self, service: Model) -> None:
         for volume in service.get("volumes") or ():
             if volume["type"] != "bind":
                 continue
@@ -92,6 +109,8 @@ class Isolation:
                 # Left to the engine, it would belong to root.
                 if not source.exists():
                     source.mkdir(parents=True)
+                if source.is_dir() and not volume.get("read_only"):
+                    self.written_to.append(source)
             elif not volume.get("read_only") and (source.is_dir() or not source.exists()):
                 self.turns.append(f"the directory {source} (mount it with :ro to share it)")
 
@@ -114,31 +133,5 @@ class Isolation:
                 self.turns.append(f"the external network {network['name']}")
                 continue
             network["name"] = self._own_name("network", key, network["name"])
-            self.turns += [f"the subnet {pool['subnet']}" for pool in (network.get("ipam") or {}).get("config") or ()]
             self.networks[key] = network
             declared[key] = {"name": network["name"], "external": True}
-
-
-def tag_builds(model: Model, merged: Path, layers: tuple[Path, ...]) -> dict[str, str]:
-    """Gives each distinct `build` a tag of its own. Returns, for each tag, one service that builds it."""
-    builders: dict[str, str] = {}
-    replaced: dict[str, str] = {}
-    for name, service in model["services"].items():
-        if not (build := service.get("build")):
-            continue
-        context = Path(literal(build.get("context", ".")))
-        if context.is_relative_to(merged):
-            holders = [path for layer in layers if (path := layer / context.relative_to(merged)).exists()]
-            if len(holders) == 1:
-                build["context"] = str(holders[0]).replace("$", "$$")
-        if image := service.get("image"):
-            build["tags"] = [*build.get("tags", ()), image]
-        recipe = json.dumps([build, service.get("platform")], sort_keys=True).replace(str(merged), str(layers[-1]))
-        tag = f"scenario-harness-build:{hashlib.sha256(recipe.encode()).hexdigest()[:16]}"
-        replaced[image] = service["image"] = tag
-        service["pull_policy"] = "never"
-        builders.setdefault(tag, name)
-    for service in model["services"].values():
-        if service.get("image") in replaced:
-            service |= {"image": replaced[service["image"]], "pull_policy": "never"}
-    return builders

@@ -11,7 +11,7 @@ from harness.stack.isolate import Model
 from harness.system.state import RunFiles
 from harness.system.turns import Waiting
 
-_POOLS_EXHAUSTED = ("fully subnetted", "could not find an available, non-overlapping")
+_POOLS_EXHAUSTED = ("fully subnetted", "could not find an available, non-overlapping", "overlaps")
 
 
 class Network(NamedTuple):
@@ -19,29 +19,35 @@ class Network(NamedTuple):
     name: str
     gateway: str | None
     internal: bool
+    subnet: str | None = None
 
 
 async def create_networks(
     engine: Engine, wanted: dict[str, Model], project: str, labels: dict[str, str], waiting: Waiting
 ) -> dict[str, Network]:
     labels = labels | {PROJECT_LABEL: project}
-    if (made := await _create_all(engine, wanted, labels)) is not None:
+    if isinstance(made := await _create_all(engine, wanted, labels), dict):
         return made
     with waiting("waiting for another run to free a Docker network"):
         while True:
             await asyncio.sleep(random.uniform(0.2, 0.6))
             holders = await engine.ask(engine.api.networks, filters={"label": RUN_LABEL})
-            if (made := await _create_all(engine, wanted, labels)) is not None:
+            if isinstance(made := await _create_all(engine, wanted, labels), dict):
                 return made
             runs = [RunFiles.of(network["Labels"][RUN_LABEL]) for network in holders]
             if not any(run.alive and not run.kept for run in runs):
                 remedy = "free some with `harness down`, `harness clean` or `docker network prune`"
-                raise RunError(
-                    f"the engine has no address left for a network, and no run is about to free one; {remedy}"
+                lack = (
+                    "a network's subnet is in use"
+                    if "overlaps" in str(made)
+                    else "the engine has no address left for a network"
                 )
+                raise RunError(f"{lack}, and no run is about to free one; {remedy}", str(made))
 
 
-async def _create_all(engine: Engine, wanted: dict[str, Model], labels: dict[str, str]) -> dict[str, Network] | None:
+async def _create_all(
+    engine: Engine, wanted: dict[str, Model], labels: dict[str, str]
+) -> dict[str, Network] | EngineRefusal:
     """All or none: runs that each held a part could wait for one another for ever."""
     made: dict[str, Network] = {}
     try:
@@ -52,7 +58,7 @@ async def _create_all(engine: Engine, wanted: dict[str, Model], labels: dict[str
             raise
         for network in made.values():
             await engine.change(engine.api.remove_network, network.id)
-        return None
+        return refusal
     return made
 
 
@@ -76,9 +82,10 @@ def _create(api: Any, spec: Model, labels: dict[str, str]) -> Network:
         attachable=spec.get("attachable"),
     )
     given = api.inspect_network(created["Id"])["IPAM"]["Config"] or ()
-    gateways = [
-        pool.get("Gateway") or str(next(ipaddress.ip_network(pool.get("IPRange") or pool["Subnet"]).hosts()))
-        for pool in given
-        if ":" not in pool["Subnet"]
-    ]
-    return Network(created["Id"], spec["name"], gateways[0] if gateways else None, bool(spec.get("internal")))
+    pool: Model = next((pool for pool in given if ":" not in pool["Subnet"]), {})
+    gateway = pool and (
+        pool.get("Gateway") or next(ipaddress.ip_network(pool.get("IPRange") or pool["Subnet"]).hosts())
+    )
+    return Network(
+        created["Id"], spec["name"], str(gateway) if gateway else None, bool(spec.get("internal")), pool.get("Subnet")
+    )

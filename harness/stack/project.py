@@ -45,6 +45,9 @@ class ComposeProject:
     async def execute(self, service: str, command: Sequence[str]) -> Output:
         return await self.engine.ask(inside.execute, self.api, (await self.containers(service))[0], command)
 
+    async def run_hooks(self, container: Container, moment: str) -> None:
+        """`pre_stop` or `post_start`. Only a stack whose files are known has any."""
+
     async def follow_log(self, service: str, path: Path, since: float | None) -> Callable[[], None]:
         stopped = threading.Event()
         for container in await self.containers(service):
@@ -52,7 +55,7 @@ class ComposeProject:
         return stopped.set
 
     async def collect(self, directory: Path) -> list[ServiceState]:
-        directory.mkdir(exist_ok=True)
+        directory.mkdir(parents=True, exist_ok=True)
         states: list[ServiceState] = []
 
         async def collect_one(container: Container) -> None:

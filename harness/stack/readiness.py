@@ -1,10 +1,9 @@
 """Starts containers as `depends_on` allows, without waiting for the next tick of a slow healthcheck."""
 
 import asyncio
-import re
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
-from pathlib import Path
 from typing import Any
 
 from harness.model.errors import Death, RunError
@@ -12,21 +11,23 @@ from harness.stack import health
 from harness.stack.containers import Container, describe_end
 from harness.stack.engine import Engine
 from harness.stack.isolate import Model
+from harness.stack.ports import exposed_ports, listening_ports
 from harness.system.waiting import together
-
-_LISTENING = re.compile(r"^ *\d+: \w+:(\w{4}) \w+:\w+ 0A", re.MULTILINE)
 
 
 class Readiness:
     """Only the engine calls a service unhealthy, so each check keeps all of its patience.
 
-    `pending` says what is still awaited, for the message of a time limit.
+    `pending` says what is still awaited, for the message of a time limit. `early` has the services that were taken
+    as healthy before the engine said so, and after how many seconds.
     """
 
-    def __init__(self, engine: Engine, *, is_local: bool) -> None:
+    def __init__(self, engine: Engine, *, by_engine: bool) -> None:
+        self.early: dict[str, float] = {}
+        self.when_ready: defaultdict[str, list[Callable[[], Awaitable[None]]]] = defaultdict(list)
         self.pending: dict[str, str] = {}
         self._engine = engine
-        self._is_local = is_local
+        self._by_engine = by_engine
 
     async def start_all(
         self,
@@ -115,36 +116,25 @@ class Readiness:
                 self.pending.setdefault(container.name, "is not healthy yet")
                 if probe and probe.done():
                     if probe.result():
+                        self.early[container.name] = time.monotonic() - began
                         break
                     # Probing costs the service something, so a slow starter is asked less often.
                     probe, next_probe = None, time.monotonic() + min(1.0, (time.monotonic() - began) / 5)
-                if probe is None and time.monotonic() >= next_probe:
+                if probe is None and not self._by_engine and time.monotonic() >= next_probe:
                     probe = asyncio.create_task(self._passes_early(container, found))
                 await (asyncio.wait([probe], timeout=0.25) if probe else asyncio.sleep(0.03))
         finally:
             if probe:
                 probe.cancel()
+        for finish in self.when_ready[container.service]:
+            await finish()
         self.pending.pop(container.name, None)
 
     async def _passes_early(self, container: Container, found: dict[str, Any]) -> bool:
-        if not self._listens(found):
+        """A database that is setting itself up can pass its check on a socket, and a broker on a side port."""
+        exposed = exposed_ports(found)
+        if exposed and not exposed <= (await listening_ports(self._engine, container, found) or set()):
             return False
         outcome = await health.probe(self._engine, container, found)
         self.pending[container.name] = f"is not healthy yet ({outcome.said})"
         return outcome.passed
-
-    def _listens(self, found: dict[str, Any]) -> bool:
-        """A database that is setting itself up can pass its check on a socket, before it serves its port."""
-        exposed = {
-            int(port[:-4])
-            for port in found["Config"].get("ExposedPorts") or ()
-            if port.endswith("/tcp") and "-" not in port
-        }
-        tables = [Path(f"/proc/{found['State']['Pid']}/net/{name}") for name in ("tcp", "tcp6")]
-        if not exposed or not self._is_local:
-            return True
-        try:
-            text = "".join(table.read_text() for table in tables if table == tables[0] or table.exists())
-        except OSError:
-            return True
-        return any(int(port, 16) in exposed for port in _LISTENING.findall(text))

@@ -1,21 +1,23 @@
 """One run's Compose stack."""
 
-import json
+import asyncio
+import re
 import socket
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from functools import cached_property, partial
+from typing import Any
 
 from harness.model.errors import RunError
+from harness.stack import names
 from harness.stack.compose import Compose
-from harness.stack.containers import Container
+from harness.stack.containers import Container, execute
 from harness.stack.engine import Engine, EngineRefusal
-from harness.stack.isolate import Isolation, Model
+from harness.stack.isolate import Isolation, Model, literal
 from harness.stack.networks import Network, create_networks
 from harness.stack.project import ComposeProject
 from harness.stack.readiness import Readiness
-from harness.system.turns import Waiting, turn
+from harness.system.turns import Waiting
 from harness.system.waiting import together
 
 # Compose does these itself when it starts a container.
@@ -42,19 +44,42 @@ def _servers(services: Model) -> set[str]:
 
 
 class Stack(ComposeProject):
+    """Routers change its services until it is armed. `before_services` is what must be there when they start."""
+
     def __init__(
-        self, engine: Engine, compose: Compose, isolation: Isolation, active: list[str], may_exit: Sequence[str]
+        self, engine: Engine, isolation: Isolation, active: list[str], may_exit: Sequence[str], *, by_engine: bool
     ) -> None:
         super().__init__(engine, isolation.project, may_exit)
         self.labels = isolation.labels
         self.services: Model = isolation.model["services"]
         self.networks: dict[str, Network] = {}
-        self._compose = compose
+        self.readiness = Readiness(engine, by_engine=by_engine)
+        self.boundary_names: set[str] = set()
+        self.before_services: list[Callable[[], Awaitable[object]]] = []
+        # By a listener's name and port: closes what stands in front of it, for a while.
+        self.refusals: dict[tuple[str, int], Callable[[], AbstractAsyncContextManager[None]]] = {}
+        self.relay_count = 0
+        self.relay_image: str | None = None
+        self.active = {name: self.services[name] for name in active}
         self._isolation = isolation
-        self._active = {name: self.services[name] for name in active}
+        self._tasks: list[asyncio.Task[None]] = []
+        self._mocked: set[str] = set()
         self.deaths.servers = _servers(self.services)
-        for service in self._active.values():
-            service.pop("profiles", None)
+
+    def leave_out(self, mocked: Collection[str]) -> None:
+        self._mocked = {name for name in mocked if not names.lends_to_others(self.services, name)}
+        names.leave_out(self.services, self._mocked)
+        self.active = {name: service for name, service in self.active.items() if name not in self._mocked}
+
+    def alongside(self, work: Coroutine[Any, Any, None]) -> None:
+        """For as long as the stack lives."""
+        self._tasks.append(asyncio.create_task(work))
+
+    def abandon(self) -> None:
+        """It is about to be removed."""
+        self.deaths.on_death = lambda _: None
+        for task in self._tasks:
+            task.cancel()
 
     async def create_networks(self, waiting: Waiting) -> None:
         self.networks = await create_networks(self.engine, self._isolation.networks, self.project, self.labels, waiting)
@@ -68,74 +93,76 @@ class Stack(ComposeProject):
         """Whether the engine's bridges are on this machine, as on Linux and unlike on Docker Desktop."""
         return bool(self.gateways) and all(can_bind(gateway, 0) for gateway in self.gateways)
 
-    @cached_property
-    def readiness(self) -> Readiness:
-        return Readiness(self.engine, is_local=self.is_local)
-
     def name_host(self, name: str, on_network: dict[str, str]) -> None:
-        """In each hosts file, which wins over a service of that name as a DNS alias would not."""
-        for service in self.services.values():
-            if not service.get("network_mode", "").startswith(("service:", "container:", "none")):
-                address = on_network[
-                    next(key for key in (*(service.get("networks") or ()), *on_network) if key in on_network)
-                ]
-                hosts = [
-                    host for host in service.get("extra_hosts") or () if not host.startswith((f"{name}=", f"{name}:"))
-                ]
-                service["extra_hosts"] = [*hosts, f"{name}={address}"]
+        """In each hosts file."""
+        names.name_in_hosts(self.services, name, on_network, self.running_service_named(name))
 
-    def write_model(self, path: Path) -> None:
-        path.write_text(json.dumps(self._isolation.model))
+    def name_container(self, name: str, container: str) -> None:
+        """In DNS, with all other names of a service that has this one."""
+        real = self.running_service_named(name)
+        for one in names.names_of(mocked, self.services[mocked]) if (mocked := self._mocked_named(name)) else [name]:
+            names.name_in_dns(self.services, one, container, real)
 
-    async def build(self, builders: dict[str, str], invocation: str, waiting: Waiting) -> None:
-        for tag, service in builders.items():
-            async with turn(f"the build {tag}", waiting) as note:
-                built_for = note.read_text() if note.exists() else ""
-                if invocation not in built_for:
-                    # Under one project for all runs, so that the labels do not make each image a new one.
-                    await self._compose.run(f"building {service}", "-p", "scenario-harness-build", "build", service)
-                    note.write_text(f"{built_for} {invocation}"[-400:])
+    async def start_helpers(self) -> None:
+        waiting, self.before_services = self.before_services, []
+        await together(*(start() for start in waiting))
 
-    async def up(self) -> None:
+    async def up(self, compose: Compose, chosen: Sequence[str]) -> None:
+        await together(self._create(compose, chosen), self.start_helpers())
+        start = partial(self._start, compose)
+        await self.readiness.start_all(self.active, await self.containers(), start, self.deaths.may_exit)
+        await self.deaths.check()
+
+    async def _create(self, compose: Compose, chosen: Sequence[str]) -> None:
         try:
-            await self._compose.run("creating the containers", "create", "--no-build")
+            await compose.run("creating the containers", "create", "--no-build", *(self.active if chosen else ()))
         except RunError as failure:
             await self._name_missing_image(failure)
             raise
-        await self.readiness.start_all(self._active, await self.containers(), self._start, self.deaths.may_exit)
-        await self.deaths.check()
 
     async def _name_missing_image(self, failure: RunError) -> None:
-        for name, service in self._active.items():
-            if "image" in service and not await self.has_image(service["image"]):
+        """On a new machine every image is missing, so only Compose's words tell that one was the cause."""
+        for name, service in self.active.items():
+            image = service.get("image", "")
+            words = rf"(?:{re.escape(name)}|{re.escape(image)}) +Error|No such image: {re.escape(image)}"
+            if image and re.search(words, failure.detail) and not await self.has_image(image):
                 why = "has not been built; run without --no-build" if "build" in service else "could not be pulled"
-                raise RunError(f"the image {service['image']} of service {name} is missing, and {why}", failure.detail)
+                raise RunError(f"the image {image} of service {name} is missing, and {why}", failure.detail)
 
     async def has_image(self, image: str) -> bool:
         with suppress(EngineRefusal):
             return bool(await self.engine.ask(self.api.inspect_image, image))
         return False
 
-    async def _start(self, name: str, own: list[Container]) -> None:
+    async def _start(self, compose: Compose, name: str, own: list[Container]) -> None:
         if any(self.services[name].get(key) for key in _STARTED_BY_COMPOSE):
-            await self._compose.run(
-                f"starting {name}", "up", "--detach", "--no-deps", "--no-recreate", "--no-build", name
-            )
+            await compose.run(f"starting {name}", "up", "--detach", "--no-deps", "--no-recreate", "--no-build", name)
             return
         try:
             await together(*(self.engine.change(self.api.start, container.id) for container in own))
         except EngineRefusal as refusal:
             raise RunError(f"service {name} could not start: {refusal}") from None
 
+    async def run_hooks(self, container: Container, moment: str) -> None:
+        for hook in self.services.get(container.service, {}).get(moment) or ():
+            options = {
+                "user": hook.get("user", ""),
+                "workdir": hook.get("working_dir"),
+                "privileged": bool(hook.get("privileged")),
+                "environment": {name: literal(value or "") for name, value in (hook.get("environment") or {}).items()},
+            }
+            done = await self.engine.ask(execute, self.api, container, list(map(literal, hook["command"])), **options)
+            done.checked(f"the {moment} hook of {container.name}")
+
     def service_named(self, host: str) -> str | None:
-        """The service that containers reach as `host`."""
-        for name, service in self.services.items():
-            aliases = [
-                alias for link in (service.get("networks") or {}).values() for alias in (link or {}).get("aliases", ())
-            ]
-            if host in (known.lower() for known in (name, service.get("container_name", ""), *aliases)):
-                return name
-        return None
+        """The service that containers would reach as `host`."""
+        return next((name for name, one in self.services.items() if host in names.names_of(name, one)), None)
+
+    def running_service_named(self, host: str) -> str | None:
+        return None if (name := self.service_named(host)) in self._mocked else name
+
+    def _mocked_named(self, host: str) -> str | None:
+        return name if (name := self.service_named(host)) in self._mocked else None
 
     def network_owner(self, service: str) -> str | None:
         """The service whose network it uses; None for the host's."""

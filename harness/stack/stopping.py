@@ -6,8 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from harness.model.errors import RunError
 from harness.stack.containers import Container
 from harness.stack.engine import EngineRefusal
+from harness.stack.ports import local_process
 from harness.stack.project import ComposeProject
 from harness.system.waiting import together
 
@@ -43,6 +45,9 @@ async def _stop(project: ComposeProject, container: Container, codes: dict[str, 
         found = await engine.ask(api.inspect_container, container.id)
         if not found["State"]["Running"]:
             return
+        # As under Compose, a hook that fails does not keep its service alive.
+        with suppress(RunError):
+            await project.run_hooks(container, "pre_stop")
         if await _ignores_its_signal(project, found):
             # Removing it kills it, but that must not wait for the others.
             codes[container.id] = _KILLED
@@ -56,8 +61,8 @@ async def _stop(project: ComposeProject, container: Container, codes: dict[str, 
 async def _ignores_its_signal(project: ComposeProject, found: dict[str, Any]) -> bool:
     """The kernel gives a container's first process only the signals that it catches or waits for."""
     name = str(found["Config"].get("StopSignal") or "TERM").upper().removeprefix("SIG")
-    number, process = int(name) if name.isdigit() else _LINUX_SIGNALS.get(name), Path(f"/proc/{found['State']['Pid']}")
-    if not number or found["HostConfig"].get("Init") or not _is_deaf(process, number, found["Id"]):
+    number, process = int(name) if name.isdigit() else _LINUX_SIGNALS.get(name), local_process(found)
+    if not (number and process) or found["HostConfig"].get("Init") or not _is_deaf(process, number):
         return False
     with suppress(OSError):
         if (waits_in := (process / "wchan").read_text()) != "0":
@@ -65,14 +70,11 @@ async def _ignores_its_signal(project: ComposeProject, found: dict[str, Any]) ->
     # One that waits for the signal shows it as blocked again once it has been woken.
     await project.engine.change(project.api.kill, found["Id"], number)
     await asyncio.sleep(0.03)
-    return _is_deaf(process, number, found["Id"])
+    return _is_deaf(process, number)
 
 
-def _is_deaf(process: Path, number: int, container_id: str) -> bool:
+def _is_deaf(process: Path, number: int) -> bool:
     try:
-        # With an engine elsewhere, that number is another process here.
-        if container_id not in (process / "cgroup").read_text():
-            return False
         status = dict(re.findall(r"(?m)^(\w+):\s*(.*)$", (process / "status").read_text(errors="replace")))
     except OSError:
         return False

@@ -1,9 +1,6 @@
 """Removes all of a run from the engine, by label, and checks that it is gone."""
 
-import os
 import re
-import tarfile
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,7 +11,10 @@ from typing import Any, NamedTuple
 from docker.errors import APIError, NotFound
 
 from harness.model.errors import RunError
-from harness.stack.engine import PROJECT_LABEL, RUN_LABEL, EngineRefusal, in_thread, run_labels
+from harness.stack.access import reclaim
+from harness.stack.engine import PROJECT_LABEL, RUN_LABEL, EngineRefusal, in_thread
+from harness.store.layout import LIVE_LOGS
+from harness.system.state import Record, RunFiles
 
 _PATIENCE_SECONDS = 20
 _BUILD_STEP = re.compile(rb" ---> Running in ([0-9a-f]{12})\n")
@@ -66,11 +66,11 @@ def _remove_network(api: Any, network: str) -> None:
     api.remove_network(network)
 
 
-def sweep(api: Any, run_id: str, project: str | None, results: Path | None = None) -> list[str]:
-    """Returns what it removed."""
+def sweep(api: Any, run_id: str, project: str | None, record: Record | None = None) -> list[str]:
+    """Returns what it removed. With the run's `record`, all in its directories then belongs to this user."""
     labels = [f"{RUN_LABEL}={run_id}"] + ([f"{PROJECT_LABEL}={project}"] if project else [])
     removed: dict[str, Leftover] = {}
-    for step in build_steps(api, results / "logs/up.log") if results else ():
+    for step in build_steps(api, Path(record.results, LIVE_LOGS, "up.log")) if record else ():
         with suppress(APIError):
             step.remove()
     deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -90,47 +90,13 @@ def sweep(api: Any, run_id: str, project: str | None, results: Path | None = Non
         if time.monotonic() > deadline:
             raise RunError(f"could not remove {', '.join(seen)}; try `harness clean`", "\n".join(refusals))
         time.sleep(0.1 if refusals else 0)
-    images = [item.image for item in removed.values() if item.image]
-    if results and images:
-        _reclaim(api, run_id, results, images[0])
+    image = next((item.image for item in removed.values() if item.image), None)
+    for directory in (record.results, record.merged_directory, RunFiles.of(run_id).path) if record else ():
+        if directory:
+            reclaim(api, run_id, Path(directory), image)
     return list(removed)
 
 
 def _remove(item: Leftover) -> None:
     with suppress(NotFound):
         item.remove()
-
-
-def _out_of_reach(directory: Path) -> Iterator[Path]:
-    for path in directory.iterdir():
-        if path.is_symlink():
-            continue
-        if not os.access(path, os.R_OK | os.W_OK | os.X_OK if path.is_dir() else os.R_OK):
-            yield path
-        elif path.is_dir():
-            yield from _out_of_reach(path)
-
-
-def _reclaim(api: Any, run_id: str, results: Path, image: str) -> None:
-    """Hands this user what containers wrote as root. The engine does the copying, so the image needs no tools."""
-    if not results.is_dir() or not (paths := list(_out_of_reach(results))):
-        return
-    config = api.create_host_config(mounts=[{"Type": "bind", "Source": str(results), "Target": "/harness-results"}])
-    helper = api.create_container(
-        image, ["never-started"], host_config=config, labels=run_labels(run_id), network_disabled=True
-    )
-    try:
-        for path in paths:
-            inside = Path("/harness-results") / path.relative_to(results)
-            with tempfile.TemporaryFile() as theirs, tempfile.TemporaryFile() as ours:
-                theirs.writelines(api.get_archive(helper, str(inside))[0])
-                theirs.seek(0)
-                with tarfile.open(fileobj=theirs) as source, tarfile.open(fileobj=ours, mode="w") as target:
-                    for member in source:
-                        member.uid, member.gid, member.uname, member.gname = os.getuid(), os.getgid(), "", ""
-                        member.mode = member.mode & 0o777 | (0o700 if member.isdir() else 0o600)
-                        target.addfile(member, source.extractfile(member) if member.isfile() else None)
-                ours.seek(0)
-                api.put_archive(helper, str(inside.parent), ours)
-    finally:
-        api.remove_container(helper, force=True, v=True)

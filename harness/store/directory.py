@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from itertools import count
@@ -11,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from harness.model.errors import Refused
-from harness.store.layout import ALWAYS_OURS, LOGS, MARKER, REPORTS, RESULT
+from harness.store.layout import ALWAYS_OURS, LIVE_LOGS, LOGS, MARKER, REPORTS, RESULT
 from harness.store.results import read_result
 from harness.system.locks import try_lock
 from harness.system.state import RunFiles
@@ -80,16 +81,29 @@ def _clear(directory: Path, run_id: str, scenario: str) -> None:
     for file, name in zip(files, names, strict=True):
         if name in ours:
             (directory / file).unlink()
-    for folder, _, _ in list(os.walk(directory, topdown=False))[:-1]:
-        with suppress(OSError):
-            os.rmdir(folder)
-    (directory / LOGS).mkdir(exist_ok=True)
+    _remove_empty_folders(directory)
     _write_marker(directory, Marker(run_id, [name for name in names if name not in ours], None, scenario))
 
 
 def _write_marker(directory: Path, marker: Marker) -> None:
     # In place: the lock is on this very file.
     (directory / MARKER).write_bytes(msgspec.json.encode(marker))
+
+
+def clear_evidence(directory: Path) -> None:
+    """Of an attempt that is given up. The harness's own logs go on."""
+    for path in own_files(directory):
+        if directory / LIVE_LOGS not in path.parents:
+            path.unlink()
+    _remove_empty_folders(directory)
+
+
+def _remove_empty_folders(directory: Path) -> None:
+    for folder, _, _ in list(os.walk(directory, topdown=False))[:-1]:
+        with suppress(OSError):
+            os.rmdir(folder)
+    for name in (LOGS, LIVE_LOGS):
+        (directory / name).mkdir(exist_ok=True)
 
 
 def remove_reports(directory: Path) -> None:
@@ -132,9 +146,19 @@ def note_additions(directory: Path) -> None:
     marker = read_marker(directory)
     known = {*(marker.made or ()), *ALWAYS_OURS}
     if marker.made is not None:
-        marker.foreign = [n for n in _storable(_files(directory)) if n not in known and not n.startswith(f"{LOGS}/")]
+        marker.foreign = [
+            n for n in _storable(_files(directory)) if n not in known and Path(n).parts[0] not in (LOGS, LIVE_LOGS)
+        ]
         marker.made = None
         _write_marker(directory, marker)
+
+
+def gather_logs(directory: Path) -> None:
+    """Once no service runs. One of ours gives way to a service's file of the same name."""
+    for name in _files(live := directory / LIVE_LOGS):
+        target = directory / LOGS / name
+        os.renames(live / name, target.with_name(f"harness-{target.name}") if os.path.lexists(target) else target)
+    shutil.rmtree(live, ignore_errors=True)
 
 
 def make_uploadable(directory: Path) -> None:

@@ -20,6 +20,8 @@ JUDGED = "judged.ndjson"
 CA_FILE = "ca.pem"
 CALLS = "calls.ndjson"
 LOGS = "logs"
+# Users mount the logs, and a forwarder ships all that it finds there. Ours lie here for as long as services run.
+LIVE_LOGS = "harness-logs"
 # A folder for each earlier workload of a kept run.
 ROUNDS = "rounds"
 MARKER = "harness-results.json"

@@ -10,6 +10,11 @@ from harness.system.waiting import until
 
 # A forwarder accepts at once, and closes only when it finds nothing behind it.
 _FORWARDER_SECONDS = 0.1
+_THIS_MACHINE = ("0.0.0.0", "127.0.0.1", "::", "::1")
+
+
+def _is_this_machine(host: str) -> bool:
+    return host in _THIS_MACHINE or host.rstrip(".").rpartition(".")[2] == "localhost"
 
 
 class Addresses:
@@ -17,6 +22,8 @@ class Addresses:
 
     def __init__(self, deadline: float = 30) -> None:
         self.offered: dict[Address, Address] = {}
+        # Where each host port of the Compose file leads, wherever the run has put it.
+        self.published: dict[Address, Address] = {}
         self.service_named: Callable[[str], str | None] = lambda _: None
         self.reach: Callable[[str, int], Awaitable[Address]] | None = None
         # A little less, so that a wrong port is named before a request's own time limit hides it.
@@ -30,8 +37,15 @@ class Addresses:
         self._known.clear()
         self._has_accepted = {key for key in self._has_accepted if key[0] != service}
 
+    def behind_host_port(self, address: Address) -> Address | None:
+        hosts = (address.host, *_THIS_MACHINE) if _is_this_machine(address.host) else (address.host,)
+        found = (self.published.get(Address(host, address.port)) for host in hosts) if self.published else ()
+        return next(filter(None, found), None)
+
     async def resolve(self, address: Address, *, behind_boundary: bool = False) -> Address:
         """Raises OSError for a service that is not there. A proxy's target is never another offer of its own name."""
+        if behind := self.behind_host_port(address):
+            address, behind_boundary = behind, True
         service = self.service_named(address.host)
         if address in self.offered and not (behind_boundary and service):
             return self.offered[address]

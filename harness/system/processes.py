@@ -64,10 +64,10 @@ class Processes:
         stdout, stderr = await asyncio.gather(*(_read_all(stream, child) for stream in (child.stdout, child.stderr)))
         return Output.of(await child.wait(), stdout, stderr)
 
-    async def logged(self, command: Sequence[str], log: Path) -> int:
+    async def logged(self, command: Sequence[str], log: Path, env: Mapping[str, str] | None = None) -> int:
         """Writes straight to a file: a pipe would be held open by whatever is left in the background."""
         with log.open("ab") as file:
-            child = await self.start(command, file, file)
+            child = await self.start(command, file, file, env=env)
         self._guards[log] = self._guards.get(log) or asyncio.create_task(self._guard(log, self.phase))
         code = await child.wait()
         _require_small(log)

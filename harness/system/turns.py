@@ -47,7 +47,10 @@ async def _take(thing: str, run_id: str, waiting: Waiting) -> int:
 async def take_turns(things: Iterable[str], run_id: str, waiting: Waiting) -> None:
     """Held until this process ends. Everyone takes them in one order, so no two runs wait for each other."""
     for thing in sorted(set(things)):
-        await _take(thing, run_id, waiting)
+        path = _lock_file(thing)
+        # A run that brings its stack up a second time has its turns already.
+        if not (path.exists() and path.read_text() == run_id):
+            await _take(thing, run_id, waiting)
 
 
 @asynccontextmanager

@@ -9,7 +9,6 @@ from yaml import MappingNode
 
 from harness.load.documents import load
 from harness.load.layout import Layout, load_layout
-from harness.load.mounts import local_paths
 from harness.load.nodes import read_nodes
 from harness.load.project import Project, settings_of
 from harness.load.resources import Loaded, load_resources, of_kind, plan_tests, resource_files, tests_beside
@@ -78,12 +77,6 @@ def _check_scenario(project: Project, layout: Layout, problems: Problems) -> Non
     with problems.gathering():
         scenario = load_scenario(project, layout, to_run=False)
         check_protocols(scenario.tests, project.settings)
-    with problems.gathering():
-        for path in local_paths(project, layout):
-            inside = [one for one in path.candidates if one.is_relative_to(project.root)]
-            if path.kind.endswith("mount") and path.is_certain and inside and not any(map(Path.exists, inside)):
-                message = f"mounts {path.written}, which {layout.id} does not have; add it, or correct the path"
-                problems.append(path.document.problem(message, *path.place))
 
 
 def _check_files(paths: list[Path], problems: Problems) -> None:

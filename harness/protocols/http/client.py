@@ -4,6 +4,7 @@ import asyncio
 import socket
 import string
 from collections.abc import Sequence
+from typing import Any
 from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 import aiohttp
@@ -43,6 +44,13 @@ class _Resolver(AbstractResolver):
 
     async def close(self) -> None:
         pass
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Its base asks no resolver about an IP address, and a host port may have moved."""
+
+    async def _resolve_host(self, host: str, port: int, traces: Any = None) -> list[ResolveResult]:
+        return await self._resolver.resolve(host, port)
 
 
 async def _only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
@@ -89,7 +97,7 @@ class HttpClient:
         self._credentials = credentials
         tls = authority.client_context() if authority else True
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(resolver=_Resolver(addresses), use_dns_cache=False, limit=0, ssl=tls),
+            connector=_Connector(resolver=_Resolver(addresses), use_dns_cache=False, limit=0, ssl=tls),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
             auto_decompress=False,

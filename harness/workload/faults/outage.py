@@ -1,14 +1,16 @@
 """outage: a sink takes nothing for a while."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
+from harness import extensions
 from harness.load.layout import Layout
 from harness.model.base import Invalid, Text
 from harness.model.errors import suggestion
 from harness.model.oracle import OracleConfig
 from harness.model.template import is_template
 from harness.model.workload import FaultAction
+from harness.system.listener import SocketListener
 from harness.workload.run import WorkloadRun
 
 
@@ -27,8 +29,13 @@ class Outage(FaultAction, frozen=True):
     async def applied(self, workload: WorkloadRun) -> AsyncIterator[None]:
         self.check(workload.context.scenario.layout, None)
         sinks = [sink for name, sink in workload.sinks if name == self.outage]
-        for sink in sinks:
-            await sink.set_outage(True)
-        yield
-        for sink in sinks:
-            await sink.set_outage(False)
+        async with AsyncExitStack() as closed:
+            for sink in workload.context.scenario.layout.sinks:
+                # The others stay open, and answer that they are unavailable.
+                if sink.name == self.outage and issubclass(extensions.find("sinks", sink.protocol), SocketListener):
+                    await closed.enter_async_context(workload.family.refusing(sink.name.lower(), sink.port))
+            for listener in sinks:
+                await listener.set_outage(True)
+            yield
+            for listener in sinks:
+                await listener.set_outage(False)
