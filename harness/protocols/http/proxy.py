@@ -5,6 +5,7 @@ which keeps streams, compression, repeated headers, trailers and upgrades as the
 """
 
 import asyncio
+import re
 import ssl
 import time
 from functools import partial
@@ -29,6 +30,8 @@ from harness.system.pipe import End
 from harness.system.waiting import until
 
 _EXECUTION = EXECUTION_HEADER.lower().encode()
+# Java's own client offers the first by default, and Apache's has offered the second.
+_HIDES_CALLS = re.compile(rb"\b(?:h2c|tls)\b", re.IGNORECASE)
 _CONNECT_SECONDS = 10
 _MAX_HEAD_BYTES = 1 << 20
 
@@ -69,12 +72,13 @@ class _Client(End):
         self._call: Call | None = None
         self._unanswered: Call | None = None
         self._response: RelayedResponse | None = None
+        self._passed_unread = False
         self.on_message_begin()
 
     def data_received(self, data: bytes) -> None:
         try:
             if self._parser is None:
-                self._outgoing.append(data)
+                self._pass_unread(data)
             else:
                 self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
@@ -109,7 +113,7 @@ class _Client(End):
         assert self._parser
         named = {name.lower(): value for name, value in self._headers}
         self._request_line = self._parser.get_method(), self._parser.get_http_version().encode()
-        if named.get(b"upgrade") == b"h2c":
+        if self._parser.should_upgrade() and _HIDES_CALLS.search(named.get(b"upgrade", b"")):
             return
         self._chunked = b"transfer-encoding" in named
         self._seen = SeenRequest(self._request_line[0].decode(), self._url.decode(errors="replace"), self._headers)
@@ -142,12 +146,23 @@ class _Client(End):
     def _upgrade(self, rest: bytes) -> None:
         if self._seen:
             self._parser = None
-            self._outgoing.append(rest)
+            self._pass_unread(rest)
             return
-        # Calls over HTTP/2 could not be recorded, so the offer (Java makes it by default) is declined.
+        # Calls over HTTP/2 or TLS could not be recorded, so the offer is declined.
         headers = [h for h in self._headers if h[0].lower() not in (b"upgrade", b"connection", b"http2-settings")]
         self._parser = httptools.HttpRequestParser(self)
         self.data_received(self._head(self._url, headers) + rest)
+
+    def _pass_unread(self, data: bytes) -> None:
+        self._outgoing.append(data)
+        self._passed_unread |= bool(data)
+
+    def _go_on_as_http(self) -> None:
+        """The target declined an upgrade, so more calls may follow on this connection."""
+        if self._passed_unread:
+            self._surroundings.journal.record_unreadable(self._service_id, "bytes behind an upgrade that it declined")
+        else:
+            self._parser = httptools.HttpRequestParser(self)
 
     def _flush(self) -> None:
         if self.peer and self._outgoing:
@@ -190,6 +205,9 @@ class _Client(End):
             call, self._unanswered = self._unanswered, None
             call.response = self._response = RelayedResponse()
             call.outcome, call.answered_at = data[9:12].decode(errors="replace"), time.time()
+            accepted = "2" if self._request_line[0] == b"CONNECT" else "101"
+            if self._parser is None and not call.outcome.startswith(accepted):
+                self._go_on_as_http()
         if self._response and not self._unanswered:
             self._surroundings.journal.log.body_bytes += self._response.keep(data)
 

@@ -1,0 +1,77 @@
+"""Systems that are wrong in ways that once passed, each beside a right one that must still pass."""
+
+import socket
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from http_tests import Bench, call, fixture, step
+from support import write
+
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+UTF16 = {"Content-Type": "application/json; charset=utf-16"}
+
+
+@pytest.fixture
+def bench(app):
+    made = Bench(app)
+    made.environment(fixture({"$regex": "^/"}, method={"$any": True}))
+    return made
+
+
+def sending(app, bench, *requests):
+    """A step's URL, at which the application makes these requests on one connection."""
+    script = f"""
+        import http.client
+        connection = http.client.HTTPConnection({bench.address!r}, timeout=3)
+        for request in {requests!r}:
+            connection.request(*request)
+            connection.getresponse().read()
+    """
+    app.state["command"] = f"{sys.executable} {write('.', {'client.py': script}).resolve()}/client.py"
+    return f"{app.url}/run"
+
+
+@pytest.mark.parametrize("real", [False, True], ids=["a mock", "a proxy"])
+@pytest.mark.parametrize("protocol", ["TLS/1.2", "h2c", "websocket"])
+def test_calls_after_an_upgrade_that_was_declined_are_seen(bench, app, real, protocol):
+    if real:
+        bench.environment(http_target=app.url)
+    offer = {"Connection": "Upgrade", "Upgrade": protocol}
+    url = sending(app, bench, ("GET", "/price", None, offer), ("POST", "/pay", '{"n": 0}'))
+    result = bench.run(step(url, calls=[call("/pay", "POST", count=0)]))
+    assert result.status == "failed", result.reason
+
+
+@pytest.mark.parametrize("real", [False, True], ids=["a mock", "a proxy"])
+@pytest.mark.parametrize("protocol", ["TLS/1.2", "h2c"])
+def test_the_body_of_a_call_that_offers_an_upgrade_is_seen(bench, app, real, protocol):
+    if real:
+        bench.environment(http_target=app.url)
+    url = sending(app, bench, ("POST", "/pay", '{"n": 0}', {"Connection": "Upgrade", "Upgrade": protocol}))
+    result = bench.run(step(url, calls=[call("/pay", "POST", count=0, body_contains={"n": 0})]))
+    assert result.status == "failed", result.reason
+
+
+def test_a_proxy_passes_on_an_upgrade_that_is_accepted(bench, app):
+    def echo(server):
+        with server.accept()[0] as connection:
+            connection.recv(9999)
+            connection.sendall(b"HTTP/1.1 101 Switching Protocols\r\n\r\n")
+            connection.sendall(connection.recv(99))
+
+    client = f"""
+        import socket
+        connection = socket.create_connection({bench.address!r}.split(":"), 3)
+        connection.sendall(b"GET /ws HTTP/1.1\\r\\nConnection: Upgrade\\r\\nUpgrade: websocket\\r\\n\\r\\n")
+        connection.recv(999)
+        connection.sendall(b"\\x81frame")
+        open("{Path("echoed").resolve()}", "wb").write(connection.recv(99))
+    """
+    app.state["command"] = f"{sys.executable} {write('.', {'client.py': client}).resolve()}/client.py"
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=echo, args=[server], daemon=True).start()
+        bench.environment(http_target=f"http://127.0.0.1:{server.getsockname()[1]}")
+        result = bench.run(step(f"{app.url}/run", calls=[call("/ws")], no_other_calls=True))
+    assert (result.status, Path("echoed").read_bytes()) == ("passed", b"\x81frame")
