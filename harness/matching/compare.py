@@ -81,7 +81,8 @@ class Comparer:
     def differences(self, expected: Any, actual: Any, field: str) -> Iterator[Deviation]:
         return (deviation(*found[:4], applies=found.applies) for found in self._differences(expected, actual, field))
 
-    def _holds(self, expected: Any, actual: Any) -> bool | None:
+    def holds(self, expected: Any, actual: Any) -> bool | None:
+        """None where the pattern cannot be applied to what came."""
         return _all(False if found.applies else None for found in self._differences(expected, actual, ""))
 
     def _differences(self, expected: Any, actual: Any, field: str) -> Iterator[_Difference]:
@@ -123,11 +124,11 @@ class Comparer:
 
     def _satisfies(self, name: str, argument: Any, actual: Any) -> bool | None:
         if name == "$literal":
-            return replace(self, literal=True)._holds(argument, actual)
+            return replace(self, literal=True).holds(argument, actual)
         if name == "$not":
-            return _not(self._holds(argument, actual))
+            return _not(self.holds(argument, actual))
         if name == "$in":
-            return _any(self._holds(choice, actual) for choice in argument)
+            return _any(self.holds(choice, actual) for choice in argument)
         if actual is UNSET:
             return name == "$absent" or (self.absent_is_null and (name, argument) == ("$type", "null"))
         if name in ("$any", "$absent"):
@@ -152,13 +153,17 @@ class Comparer:
         if kind != "array" or name == "$regex":
             return None
         if name == "$unordered":
-            return self.matches_in_any_order(argument, actual)
-        answers = (self._holds(argument, item) for item in actual)
+            return self.holds_in_any_order(argument, actual)
+        answers = (self.holds(argument, item) for item in actual)
         # Of an empty list, anything would hold.
         return _any(answers) if name == "$contains" else bool(actual) and _all(answers)
 
-    def matches_in_any_order(self, expected: Sequence[Any], actual: Sequence[Any]) -> bool:
-        return len(expected) == len(actual) and not unassigned(expected, actual, self.matches)
+    def holds_in_any_order(self, expected: Sequence[Any], actual: Sequence[Any]) -> bool | None:
+        if len(expected) != len(actual):
+            return False
+        if not unassigned(expected, actual, self.matches):
+            return True
+        return False if unassigned(expected, actual, lambda *pair: self.holds(*pair) is not False) else None
 
 
 def _exact(number: Any) -> Any:

@@ -32,12 +32,12 @@ def multimap_differences(
         if isinstance(wanted, dict):
             holds = _all_satisfy(wanted, found)
         else:
-            holds = TEXT.matches_in_any_order([wanted] if isinstance(wanted, str) else wanted, found)
+            holds = TEXT.holds_in_any_order([wanted] if isinstance(wanted, str) else wanted, found)
         if not holds:
             shown = found[0] if len(found) == 1 and not isinstance(wanted, tuple) else found or UNSET
-            yield deviation(f"{field}.{name}", wanted, shown)
+            yield deviation(f"{field}.{name}", wanted, shown, applies=holds is not None)
 
 
-def _all_satisfy(matcher: Matcher, values: list[str]) -> bool:
+def _all_satisfy(matcher: Matcher, values: list[str]) -> bool | None:
     is_of_all = not values or "$unordered" in matcher
-    return TEXT.matches(matcher, values or UNSET) if is_of_all else all(TEXT.matches(matcher, v) for v in values)
+    return TEXT.holds(matcher, values or UNSET) if is_of_all else TEXT.holds({"$each": matcher}, values)

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from http_tests import Bench, call, fixture, step
+from http_tests import OK, Bench, call, fixture, step
 from support import write
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
@@ -75,3 +75,21 @@ def test_a_proxy_passes_on_an_upgrade_that_is_accepted(bench, app):
         bench.environment(http_target=f"http://127.0.0.1:{server.getsockname()[1]}")
         result = bench.run(step(f"{app.url}/run", calls=[call("/ws")], no_other_calls=True))
     assert (result.status, Path("echoed").read_bytes()) == ("passed", b"\x81frame")
+
+
+SENT_AND_FORBIDDEN = {
+    "a bound on a query that is no number": ({"query": {"n": "1,000"}}, {"query": {"n": {"$gt": 5}}}, "error"),
+    "a bound on a field that is no number": ({"form": {"n": "9 EUR"}}, {"form": {"n": {"$gt": 5}}}, "error"),
+    "a bound in a list of values": ({"query": {"n": "1,000"}}, {"query": {"n": [{"$gt": 5}]}}, "error"),
+    "a query within its bound": ({"query": {"n": "3"}}, {"query": {"n": {"$gt": 5}}}, "passed"),
+    "no such query": ({}, {"query": {"n": {"$gt": 5}}}, "passed"),
+    "numbers as text in any order": ({"body": ["2", "1"]}, {"body": {"$unordered": [1, 2]}}, "error"),
+    "other numbers in any order": ({"body": [3, 1]}, {"body": {"$unordered": [1, 2]}}, "passed"),
+}
+
+
+@pytest.mark.parametrize("name", SENT_AND_FORBIDDEN)
+def test_a_count_of_zero_whose_pattern_cannot_read_the_call(bench, name):
+    sent, pattern, status = SENT_AND_FORBIDDEN[name]
+    result = bench.run(step(f"{bench.url}/pay", OK, "POST", sent, calls=[call("/pay", "POST", count=0, **pattern)]))
+    assert result.status == status, result.reason
