@@ -93,3 +93,52 @@ def test_a_count_of_zero_whose_pattern_cannot_read_the_call(bench, name):
     sent, pattern, status = SENT_AND_FORBIDDEN[name]
     result = bench.run(step(f"{bench.url}/pay", OK, "POST", sent, calls=[call("/pay", "POST", count=0, **pattern)]))
     assert result.status == status, result.reason
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "called", "status"),
+    [
+        ("/charges/{charge-id}", "/charges/7", "failed"),
+        ("/charges/{charge.id}/refund", "/charges/7/refund", "failed"),
+        ("/charges/:id", "/charges/7", "error"),
+        ("/charges/<int:id>", "/charges/7", "error"),
+        ("/charges/{id:[0-9]+}", "/charges/7", "error"),
+        ("/charges/*", "/charges/7/refund", "error"),
+        ("/charges/*", "/prices/7", "passed"),
+        ("/charges/*", "/charges/*", "failed"),
+        ("/charges:cancel", "/charges:create", "passed"),
+    ],
+)
+def test_a_forbidden_path_with_a_placeholder(bench, forbidden, called, status):
+    result = bench.run(step(bench.url + called, calls=[call(forbidden, count=0)]))
+    assert result.status == status, result.reason
+
+
+def test_a_fixture_knows_a_name_with_a_hyphen(bench):
+    bench.environment(fixture("/charges/{charge-id}", {"status": 200, "text": "{{ request.params['charge-id'] }}"}))
+    assert bench.run(step(f"{bench.url}/charges/7", {"status": 200, "text": "7"})).status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "text", "status"),
+    [
+        ({"Content-Encoding": "compress"}, b"\x1f\x9d\x90", {"$not": {"$contains": "José"}}, "failed"),
+        ({"Content-Encoding": "gzip"}, b"\x1f\x8b\x08", {"$regex": "^(?!.*José)"}, "failed"),
+        ({}, "José".encode("latin-1"), {"$not": {"$contains": "José"}}, "failed"),
+        ({}, "Hi José".encode("latin-1"), {"$contains": "Hi", "$not": {"$contains": "José"}}, "failed"),
+        ({}, b"%PDF \xff", {"$contains": "%PDF"}, "passed"),
+        ({}, b"Maria", {"$not": {"$contains": "José"}}, "passed"),
+    ],
+    ids=[
+        "an unknown encoding",
+        "broken gzip",
+        "an undeclared character set",
+        "beside another matcher",
+        "a part of a binary body",
+        "plain",
+    ],
+)
+def test_text_that_could_not_be_read_does_not_show_that_something_is_absent(bench, app, headers, body, text, status):
+    app.state |= {"/page": body, "headers": headers}
+    result = bench.run(step(f"{app.url}/page", {"status": 200, "text": text}))
+    assert result.status == status, result.reason

@@ -10,13 +10,16 @@ from msgspec import UNSET
 from harness.matching.compare import SUBSET, TEXT, WHOLE, Comparer, deviation
 from harness.matching.json import NOT_JSON, brief, decode
 from harness.matching.multimap import Values, multimap_differences, singly
+from harness.matching.patterns import search
 from harness.model.errors import RunError
 from harness.model.result import Deviation
 from harness.model.wire import ExpectedHttpContent, ExpectedMultimap, HttpExpect, HttpPattern
 from harness.protocols.driver import UNNOTICED_REDIRECT, Check
 from harness.protocols.http.message import Seen, SeenRequest, SeenResponse, decoded_path, fields_of
 
-_PARAMETER = re.compile(r"\{([A-Za-z_]\w*)\}", re.ASCII)
+_PARAMETER = re.compile(r"\{([A-Za-z_][\w.-]*)\}", re.ASCII)
+# How other tools write a part of a path that varies.
+_PLACEHOLDER = re.compile(r"(\*+|(?<=/):[A-Za-z_]\w*|<[^/>]+>|\{[^/]*\})")
 _BRACKETED = re.compile(r"([^\[\]]+)((?:\[[^\[\]]*\]){1,20})")
 
 
@@ -62,8 +65,11 @@ def _text_differences(wanted: Any, seen: Seen) -> Iterator[Deviation]:
     content = seen.content()
     # Bytes that are no text are shown as escapes, and the rest of them can still be searched.
     is_partial = content.problem and not (seen.is_whole and seen.plain_body() == seen.body and isinstance(wanted, str))
-    for found in TEXT.differences(wanted, content.text, "text"):
-        yield deviation("text", wanted, content.text, content.problem, applies=False) if is_partial else found
+    found = list(TEXT.differences(wanted, content.text, "text"))
+    # $not says only what was not found, as does any matcher that holds for no text at all.
+    if is_partial and (found or "$not" in wanted or TEXT.matches(wanted, "")):
+        found = [deviation("text", wanted, content.text, content.problem, applies=False)]
+    yield from found
 
 
 def _content_check(expected: ExpectedHttpContent) -> Check:
@@ -125,8 +131,20 @@ def route_of(pattern: HttpPattern) -> re.Pattern[str] | None:
         return None
     if len(set(parts[1::2])) < len(parts[1::2]):
         raise RunError(f"the path {pattern.path} has one name twice; give each its own")
-    names = (*(f"(?P<{name}>[^/]+)" for name in parts[1::2]), "")
-    return re.compile("".join(re.escape(decoded_path(t)) + name for t, name in zip(parts[::2], names, strict=True)))
+    return re.compile("([^/]+)".join(re.escape(decoded_path(text)) for text in parts[::2]))
+
+
+def _path_differences(path: Any, seen: SeenRequest) -> Iterator[Deviation]:
+    """A path such as /charges/:id is text. It must not pass for a ban that /charges/7 has kept."""
+    for found in WHOLE.differences(path, seen.plain_path, "path"):
+        parts = _PLACEHOLDER.split(path) if isinstance(path, str) else []
+        loosely = (re.escape(t) if at % 2 == 0 else ".*" if "*" in t else "[^/]+" for at, t in enumerate(parts))
+        if parts[1:] and search(f"^{''.join(loosely)}$", seen.plain_path):
+            remedy = "only a name in braces, such as {id}, stands for a segment; for more, use $regex"
+            why = f"expected {brief(path)}, got {brief(seen.plain_path)}; {remedy}"
+            yield deviation("path", path, seen.plain_path, why, applies=False)
+        else:
+            yield found
 
 
 def split_path(pattern: HttpPattern) -> tuple[Any, ExpectedMultimap]:
@@ -143,7 +161,7 @@ def request_check(pattern: HttpPattern) -> Check:
     def differences(seen: SeenRequest) -> Iterator[Deviation]:
         yield from WHOLE.differences(pattern.method, seen.method, "method")
         if not (route and route.fullmatch(seen.plain_path)):
-            yield from WHOLE.differences(path, seen.plain_path, "path")
+            yield from _path_differences(path, seen)
         if query:
             yield from multimap_differences(query, seen.query, "query", any_case=False)
         yield from content(seen)
@@ -154,11 +172,12 @@ def request_check(pattern: HttpPattern) -> Check:
 def for_templates(seen: SeenRequest, pattern: HttpPattern) -> dict[str, Any]:
     """`request`, in the answer of the fixture that has this pattern."""
     found = (route := route_of(pattern)) and route.fullmatch(seen.plain_path)
+    segments = zip(_PARAMETER.findall(str(pattern.path)), found.groups(), strict=False) if found else ()
     names = {name.decode(errors="backslashreplace") for name, _ in seen.raw_headers}
     return {
         "method": seen.method,
         "path": unquote(seen.path),
-        "params": {name: text.replace("%2F", "/") for name, text in found.groupdict().items()} if found else {},
+        "params": {name: text.replace("%2F", "/") for name, text in segments},
         "query": singly(seen.query),
         "headers": singly(seen.headers | {name: seen.headers[name.lower()] for name in names}),
         "body": seen.text if seen.payload is UNSET else seen.payload,
