@@ -142,3 +142,18 @@ def test_text_that_could_not_be_read_does_not_show_that_something_is_absent(benc
     app.state |= {"/page": body, "headers": headers}
     result = bench.run(step(f"{app.url}/page", {"status": 200, "text": text}))
     assert result.status == status, result.reason
+
+
+def test_a_late_call_is_named_in_the_character_set_that_it_declares(bench, app):
+    sender = f"""
+        import json, time, urllib.request
+        time.sleep(0.2)
+        body = json.dumps(dict(to=urllib.request.urlopen("{app.url}/kept").read().decode())).encode("utf-16")
+        urllib.request.urlopen(urllib.request.Request("{bench.url}/send", body, {UTF16!r}))
+    """
+    app.state["command"] = f"{sys.executable} {write('.', {'late.py': sender}).resolve()}/late.py"
+    never = call("/send", "POST", count=0, body_contains={"to": "{{ unique }}"})
+    result = bench.run(
+        step(f"{app.url}/keep", OK, "POST", {"text": "{{ unique }}"}, calls=[never]), step(f"{app.url}/run")
+    )
+    assert [test.status for test in result.tests] == ["failed", "passed"]

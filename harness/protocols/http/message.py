@@ -74,6 +74,14 @@ class Seen:
     def plain_body(self) -> bytes:
         return self._plain()[0]
 
+    def searchable_body(self) -> bytes:
+        """For the names of Tests, which are ASCII. In UTF-16 they are other bytes."""
+        return (
+            self.plain_body()
+            if charset_of(self.content_type).lower() == "utf-8"
+            else self.text.encode(errors="replace")
+        )
+
     def _text(self) -> Content:
         (plain, problem), charset = self._plain(), charset_of(self.content_type)
         try:

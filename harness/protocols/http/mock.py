@@ -78,7 +78,7 @@ class HttpMock(HttpServer):
                 return web.Response(status=400)
             seen.is_whole = True
             self._journal.log.body_bytes += len(seen.body)
-            self._journal.read(call, seen.plain_body)
+            self._journal.read(call, seen.searchable_body)
         if (index := self._table.choose(call, (seen.method, seen.plain_path))) is None:
             return _missed(call)
         fixture = self._service.fixtures[index]

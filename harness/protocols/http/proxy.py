@@ -136,7 +136,7 @@ class _Client(End):
     def on_message_complete(self) -> None:
         if self._call and self._seen and not self._seen.is_whole:
             self._seen.is_whole = len(self._seen.body) <= MAX_BODY_BYTES
-            self._surroundings.journal.read(self._call, self._seen.plain_body)
+            self._surroundings.journal.read(self._call, self._seen.searchable_body)
         if self._chunked:
             self._outgoing.append(b"0\r\n" + _fields(self._headers))
 
