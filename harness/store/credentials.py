@@ -7,7 +7,7 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote, unquote_plus
 
 import msgspec
 
@@ -24,6 +24,7 @@ _USER = re.compile(r"://([^\s/:@]*):([^\s/]*)@")
 _HOLDERS = ("headers", "metadata", "query", "form")
 _CONTENT = ("body", "body_contains", "message", "messages", "message_contains")
 _COOKIE = re.compile(r"([^=;\s]+=)([^;]+)")
+_FIELD = re.compile(r"(?<![^&])([^&=]+)=([^&]+)")
 _SCHEME = re.compile(r"[A-Za-z][\w-]* +(?=\S)")
 # Anything shorter is masked only where it stands, since it could be any word of a log.
 _SHORTEST = 6
@@ -45,6 +46,13 @@ def _with_secret_parts(name: str, value: str, replace: Callable[[str], str]) -> 
         return _COOKIE.sub(lambda cookie: cookie[1] + replace(cookie[2]), value, count=count)
     scheme = _SCHEME.match(value) if name.lower().endswith("authorization") else None
     return scheme[0] + replace(value[scheme.end() :]) if scheme else replace(value)
+
+
+def _says_form(headers: Any) -> bool:
+    kinds = (
+        (str(v) for name, v in headers.items() if name.lower() == "content-type") if isinstance(headers, dict) else ()
+    )
+    return any("x-www-form-urlencoded" in kind.lower() for kind in kinds)
 
 
 def _inside(secret: str, value: str) -> Iterator[str]:
@@ -89,6 +97,9 @@ class Credentials:
         self._learn(name, value)
         return _with_secret_parts(name, value, mask)
 
+    def _masked_field(self, name: str, written: str, mask: Callable[[str], str]) -> str:
+        return f"{name}={self.masked(name, unquote_plus(written), mask) if is_credential(name) else written}"
+
     def masked_within(self, data: Any, mask: Callable[[str], str]) -> Any:
         """A request, a response or an expectation, with its credentials masked where they stand."""
         if isinstance(data, list | tuple):
@@ -96,6 +107,8 @@ class Credentials:
         if not isinstance(data, dict):
             return data
         clean = dict(data)
+        if isinstance(data.get("text"), str) and _says_form(data.get("headers")):
+            clean["text"] = _FIELD.sub(lambda field: self._masked_field(field[1], field[2], mask), data["text"])
         for key, item in data.items():
             if key in _HOLDERS and isinstance(item, dict):
                 clean[key] = {

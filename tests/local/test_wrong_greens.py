@@ -157,3 +157,10 @@ def test_a_late_call_is_named_in_the_character_set_that_it_declares(bench, app):
         step(f"{app.url}/keep", OK, "POST", {"text": "{{ unique }}"}, calls=[never]), step(f"{app.url}/run")
     )
     assert [test.status for test in result.tests] == ["failed", "passed"]
+
+
+def test_credentials_in_the_form_of_a_call_are_masked(bench, app):
+    url = sending(app, bench, ("POST", "/token", "grant_type=client_credentials&client_secret=hunter%2B2222", FORM))
+    bench.run(step(url, no_other_calls=True), results_dir="results")
+    stored = "".join(file.read_text() for file in Path("results").rglob("*") if file.is_file())
+    assert "grant_type" in stored and "hunter" not in stored
