@@ -88,7 +88,8 @@ class Comparison:
         if None in values and rules.identity != (selector.field,):
             columns[selector.field] = [selector.value] * len(rows)
             for index, identity in enumerate(columns.encoded(rules.identity)):
-                chosen[index] |= values[index] is None and identity in self.expectation.positions
+                is_known = identity in self.expectation.positions or identity in forbidden
+                chosen[index] |= values[index] is None and is_known
         selected = Columns(list(compress(rows, chosen)), rules.renamed)
         strays = {index for index, value in enumerate(compress(values, chosen)) if value is None}
         selected[selector.field] = [selector.value] * len(selected.rows)

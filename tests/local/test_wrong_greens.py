@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from http_tests import OK, Bench, call, fixture, step
-from support import write
+from support import EXACT, SINK, write
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 UTF16 = {"Content-Type": "application/json; charset=utf-16"}
@@ -164,3 +164,41 @@ def test_credentials_in_the_form_of_a_call_are_masked(bench, app):
     bench.run(step(url, no_other_calls=True), results_dir="results")
     stored = "".join(file.read_text() for file in Path("results").rglob("*") if file.is_file())
     assert "grant_type" in stored and "hunter" not in stored
+
+
+FORWARDER = """
+import os, pathlib, signal, socket, sys, time
+host, port = os.environ["E2E_SINK_CAPTURE"].split(":")
+send, sent, idle = socket.create_connection((host, int(port))).sendall, [], 0
+log = pathlib.Path(os.environ["E2E_RESULTS_DIR"], "app.log")
+def changed(line): return line
+def when_idle(): pass
+def at_stop(): pass
+%s
+signal.signal(signal.SIGTERM, lambda *_: (at_stop(), sys.exit()))
+pathlib.Path("ready").touch()
+while True:
+    new = log.read_bytes().splitlines(keepends=True)[len(sent):] if log.exists() else []
+    sent, idle = sent + new, 0 if new else idle + 1
+    send(b"".join(map(changed, new)))
+    if sent and idle == 10: when_idle()
+    time.sleep(0.02)
+"""
+
+
+def forwarding(repo, habit, oracle=EXACT, more_steps=""):
+    files = {
+        "scenario.yaml": SINK,
+        "oracle.json": oracle,
+        "workload.yaml": "steps: [{emit: {count: 3, to: {file: app.log}}}, " + more_steps + "]",
+        "forward.py": FORWARDER % habit,
+        "up.sh": "python3 forward.py & until [ -e ready ]; do sleep 0.02; done",
+    }
+    repo.scenario("s", files)
+
+
+def test_a_forbidden_event_counts_without_its_selector_field(repo):
+    habit = """def changed(line): return line.replace(b'"scenario":"s",', b"") if b"debug" in line else line"""
+    oracle = {"policy": "exact_once_ordered", "selector": {"field": "scenario", "value": "s"}}
+    forwarding(repo, habit, oracle, "{emit: {expect: false, fields: {debug: true}, to: {file: app.log}}}")
+    repo.run("run", "s").expect(1, "nobody expected")
