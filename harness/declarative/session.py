@@ -56,7 +56,7 @@ class TestSession:
         self._suite_ids: list[str] = []
         self._last: Trial | None = None
         self._judged: list[Trial] = []
-        self._judged_calls = 0
+        self._judged_at = 0.0
         # An anonymous call belongs to the running test, so parallel steps of a workload must not run two at once.
         self._turn = asyncio.Lock()
 
@@ -139,7 +139,7 @@ class TestSession:
 
     def judge(self, records: Records) -> TestFindings:
         self._judged = [closed(trial, self.windows) for trial in self._trials.values()]
-        self._judged_calls = len(self._log.calls)
+        self._judged_at = time.time()
         unused = [name for table in self._boundaries.context.fixture_tables for name in table.unused()]
         if len(unused) > _MOST_UNUSED:
             unused[_MOST_UNUSED:] = [f"and {len(unused) - _MOST_UNUSED} more"]
@@ -150,7 +150,7 @@ class TestSession:
 
     def judge_late_calls(self, findings: TestFindings, records: Records) -> TestFindings:
         """What came since `judge` can turn a green Test red, and never a red one green."""
-        late = set(self._log.calls[self._judged_calls :])
+        late = {call for call in self._log.calls if call.grew_at >= self._judged_at}
         tests = list(findings.tests)
         for index, trial in enumerate(self._judged if late else ()):
             calls = self._log.by_test.get(trial.id, [])

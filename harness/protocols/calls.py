@@ -14,6 +14,8 @@ MAX_BYTES = 1 << 30
 SET_ASIDE = "set aside"
 # How often each fixture has answered: by boundary, fixture and Tests.
 Answers = Counter[tuple[str, int, tuple[str, ...]]]
+# A round's log, and the Test that is running. While none is, or several are, the number that have begun.
+Turn = tuple["CallLog", str | int]
 
 
 class Observed(Protocol):
@@ -43,6 +45,7 @@ class Call:
     miss: Deviation | None = None
     response: Observed | None = None
     answered_at: float | None = None
+    grew_at: float = 0.0
 
 
 class Unreadable(NamedTuple):
@@ -77,6 +80,10 @@ class CallLog:
         self.answers: Answers = answers or Counter()
         self.used_fixtures: set[tuple[str, int]] = set()
         self._news: asyncio.Event | None = None
+
+    @property
+    def turn(self) -> Turn:
+        return self, self.running or len(self.by_test)
 
     def _lists_of(self, call: Call) -> Iterator[list[Call]]:
         return (self.by_test[test] for test in call.tests) if call.tests else iter([self.outside_tests])

@@ -73,6 +73,7 @@ class Journal:
 
     def read(self, call: Call, text: Callable[[], bytes]) -> None:
         """For each part of a call that comes after its start. A header wins over a value."""
+        call.grew_at = time.time()
         self.log.announce()
         if call.named_by == "header" or not self.reads_text:
             return

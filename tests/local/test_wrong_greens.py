@@ -202,3 +202,48 @@ def test_a_forbidden_event_counts_without_its_selector_field(repo):
     oracle = {"policy": "exact_once_ordered", "selector": {"field": "scenario", "value": "s"}}
     forwarding(repo, habit, oracle, "{emit: {expect: false, fields: {debug: true}, to: {file: app.log}}}")
     repo.run("run", "s").expect(1, "nobody expected")
+
+
+STREAMER = """
+import os, pathlib, queue, signal, time, grpc
+said, folder = queue.SimpleQueue(), pathlib.Path(os.environ["E2E_RESULTS_DIR"])
+def say(text): said.put(bytes([10, len(text)]) + text)
+def at_stop(*_): say(b"%s"); time.sleep(0.2); os._exit(0)
+signal.signal(signal.SIGTERM, at_stop)
+talk = grpc.insecure_channel(os.environ["E2E_SERVICE_DEP"]).stream_stream("/p.S/Talk")
+def run():
+    stream = talk(iter(said.get, None))
+    while True:
+        say(b"hello")
+        time.sleep(0.05)
+        pathlib.Path("ready").touch()
+        if (order := folder / "order").exists():
+            order.unlink()
+            say(b"%s")
+while not (%s or (folder / "order").exists()): pathlib.Path("ready").touch(); time.sleep(0.02)
+run()
+"""
+
+
+@pytest.mark.parametrize(
+    ("at_stop", "in_test", "opens_at_start", "code"),
+    [("bye", "refund", True, 1), ("refund", "charge", False, 1), ("bye", "charge", True, 0)],
+    ids=["opened before the Test", "the message comes in the stop", "never sent"],
+)
+def test_a_forbidden_message_on_a_stream_that_stays_open(repo, app, at_stop, in_test, opens_at_start, code):
+    proto = 'syntax = "proto3"; package p; message M { string text = 1; } service S { rpc Talk(stream M) returns (stream M); }'
+    service = {"id": "dep", "kind": "grpc", "mode": "mocked", "address": "dep:9000"}
+    service["proto"] = {"external": {"service": "p.S", "file": "p.proto"}}
+    service["fixtures"] = [{"when": {"grpc": {"method": "Talk"}}, "then": {"grpc": {}}}]
+    never = {"service": "p.S", "method": "Talk", "message_contains": {"text": "refund"}}
+    app.state["command"] = f"touch '{repo.results('s')}/order'"
+    spec = step(f"{app.url}/run", calls=[{"service_id": "dep", "count": 0, "grpc": never}])
+    files = {
+        "p.proto": proto,
+        "environment.yaml": {"kind": "Environment", "spec": {"services": [service]}},
+        "tests/t.json": {"kind": "Test", "spec": spec},
+        "streamer.py": STREAMER % (at_stop, in_test, opens_at_start),
+        "up.sh": '"$E2E_PYTHON" streamer.py & until [ -e ready ]; do sleep 0.02; done',
+    }
+    repo.scenario("s", files)
+    repo.run("run", "s").expect(code, "expected 0 calls" if code else "1 test passed")

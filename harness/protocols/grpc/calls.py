@@ -14,7 +14,7 @@ from harness.matching.multimap import Values, grouped, multimap_differences, sin
 from harness.model.errors import RunError, suggestion
 from harness.model.result import Deviation
 from harness.model.wire import GRPC_CODES, ExpectedGrpcContent, GrpcExpect, grpc_code
-from harness.protocols.calls import MAX_BYTES, Call
+from harness.protocols.calls import MAX_BYTES, Call, Turn
 from harness.protocols.driver import Check
 from harness.protocols.grpc.messages import expected_form, plain
 from harness.protocols.journal import EXECUTION_HEADER, Journal
@@ -94,6 +94,11 @@ class SeenRequest(Seen):
         super().__init__(metadata, raw)
         self.summary = self.path = path
         self._schema = schema
+        # Of a stream that outlasts its turn, the call that stands for it in each.
+        self.parts: dict[Turn, Call] = {}
+
+    def without_messages(self) -> "SeenRequest":
+        return SeenRequest(self._schema, self.path, self._metadata, [])
 
     def descriptor(self) -> Any:
         return self._schema.method(self.path).input_type
@@ -132,7 +137,9 @@ def record(journal: Journal, service_id: str, seen: SeenRequest, metadata: Metad
     def text() -> bytes:
         return b" ".join([*seen.raw, *(value if isinstance(value, bytes) else value.encode() for _, value in metadata)])
 
-    return journal.record(service_id, "grpc", seen, named.get(_EXECUTION), named.get("traceparent"), text)
+    call = journal.record(service_id, "grpc", seen, named.get(_EXECUTION), named.get("traceparent"), text)
+    seen.parts[journal.log.turn] = call
+    return call
 
 
 def record_message(journal: Journal, call: Call, seen: SeenRequest, message: bytes) -> None:
@@ -141,7 +148,19 @@ def record_message(journal: Journal, call: Call, seen: SeenRequest, message: byt
         seen.raw.append(message)
         journal.log.body_bytes += len(message)
         journal.log.overflowed = journal.log.body_bytes > MAX_BYTES
+        if not call.named_by and (part := _present_part(journal, call, seen)) is not call:
+            assert isinstance(part.request, SeenRequest)
+            part.request.raw.append(message)
+            call = part
         journal.read(call, lambda: message)
+
+
+def _present_part(journal: Journal, call: Call, seen: SeenRequest) -> Call:
+    """An application may keep one stream open for good. What it sends there during a Test is a call of that Test."""
+    if (part := seen.parts.get(turn := journal.log.turn)) is None:
+        part = seen.parts[turn] = journal.record(call.service_id, "grpc", seen.without_messages(), None, None)
+        part.outcome = "on a stream that was open already"
+    return part
 
 
 def _content_check(expected: ExpectedGrpcContent, descriptor: Any) -> Check:
