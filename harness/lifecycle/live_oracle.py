@@ -179,7 +179,8 @@ class LiveOracle:
         verdict = self._oracle.verdict(capture, self._events.faults)
         doubt = self._doubt(waited, proof) if verdict.passed else None
         paths = len(self._events.workload.ledger.paths) if self._events.workload else 0
-        judged = Judged(verdict, Trouble(doubt, "verify") if doubt else None, frozen, paths, proof.marked, window)
+        trouble = Trouble(doubt, "verify") if doubt else self._repeated_markers(frozen) if verdict.passed else None
+        judged = Judged(verdict, trouble, frozen, paths, proof.marked, window)
         return judged._replace(after_the_stop=partial(self._after_the_stop, judged))
 
     def _doubt(self, waited: Waited, proof: Proof) -> str | None:
@@ -193,6 +194,14 @@ class LiveOracle:
                 "late row could stand in for them; put $E2E_ROUND in their ids, or run `harness down` and start again"
             )
         return proof.lacking
+
+    def _repeated_markers(self, frozen: Frozen) -> Trouble | None:
+        """A system that repeats its last event repeats the marker instead, which must not hide that."""
+        rules, count = self._oracle.sink.rules, self._sieve.repeated_markers(frozen.skipped)
+        if not count or rules.tolerance("duplicate", len(self._oracle.expectation)):
+            return None
+        what = f"the marker, which is one more event after the workload's last, had {plural(count, 'duplicate')}"
+        return Trouble(f"{what}, and {rules.policy} tolerates none", "verify", status="failed")
 
     def _notes(self, waited: Waited) -> list[str]:
         streams = (stream for capture in self._events.rig.captures for stream in capture.open_streams)
@@ -211,6 +220,8 @@ class LiveOracle:
         if not judged.frozen or not judged.frozen.path.exists():
             return judged
         frozen, count = judged.frozen.extended(lambda lines: self._sieve.skipped_in_the_stop(lines, before))
+        if judged.status == "passed":
+            judged = judged._replace(trouble=self._repeated_markers(frozen))
         if not count:
             return judged._replace(frozen=frozen)
         oracle.start_capture(self._results / ACTUAL)

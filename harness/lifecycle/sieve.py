@@ -92,8 +92,7 @@ class Sieve:
         if self.markers or self._earlier:
             for place, identity in _delivered_identities(lines, self._expectation.rules).items():
                 if identity in self.markers and not self._is_own(identity):
-                    found[place] = "marker"
-                    self.markers[identity] = self.markers[identity] or time.monotonic()
+                    found[place] = self._arrived(identity)
                 elif identity in self._earlier and not self._is_own(identity):
                     found[place] = "unjudged"
                     self.set_aside += 1
@@ -107,5 +106,13 @@ class Sieve:
             if identity in self._expectation.forbidden if position is None else before.arrived[position]:
                 del found[place]
             elif identity in self.markers:
-                found[place] = "marker"
+                found[place] = self._arrived(identity)
         return found
+
+    def _arrived(self, marker: bytes) -> Literal["marker"]:
+        self.markers[marker] = self.markers[marker] or time.monotonic()
+        return "marker"
+
+    def repeated_markers(self, skipped: Skipped) -> int:
+        """How many of the rows that were dropped as markers came after the first of theirs."""
+        return max(0, list(skipped.values()).count("marker") - sum(map(bool, self.markers.values())))

@@ -197,6 +197,18 @@ def forwarding(repo, habit, oracle=EXACT, more_steps=""):
     repo.scenario("s", files)
 
 
+@pytest.mark.parametrize("moment", ["at_stop", "when_idle"])
+def test_a_marker_does_not_hide_a_forwarder_that_repeats_its_last_line(repo, moment):
+    forwarding(repo, f"def {moment}(): send(sent[-1])")
+    repo.run("run", "s").expect(1, "the marker", "had 1 duplicate")
+    repo.run("oracle", repo.results("s")).expect(1, "the marker", "had 1 duplicate")
+
+
+def test_a_marker_may_come_twice_where_events_may(repo):
+    forwarding(repo, "def at_stop(): send(sent[-1])", {"policy": "at_least_once_bounded_duplicates"})
+    repo.run("run", "s").expect(0)
+
+
 def test_a_forbidden_event_counts_without_its_selector_field(repo):
     habit = """def changed(line): return line.replace(b'"scenario":"s",', b"") if b"debug" in line else line"""
     oracle = {"policy": "exact_once_ordered", "selector": {"field": "scenario", "value": "s"}}
