@@ -11,6 +11,8 @@ from harness.system.listener import SocketListener
 
 
 class TcpJsonSink(SocketListener):
+    closes_in_outage = True
+
     def __init__(self, capture: Capture) -> None:
         self._connections: set[asyncio.Transport] = set()
         super().__init__(lambda: _Connection(capture, self._connections))

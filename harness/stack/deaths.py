@@ -71,7 +71,7 @@ class DeathWatch:
         if action == "die" and container.id in self._expected:
             self._expected.remove(container.id)
             return None
-        if container.service in self.may_exit:
+        if container.service in self.may_exit or (action == "die" and self._is_being_replaced(container)):
             return None
         if action == "start":
             return self._death_by_state(container, only_restarts=True)
@@ -79,6 +79,11 @@ class DeathWatch:
         if action == "die" and (code != "0" or self._must_stay(container)):
             what = _died(int(code))
         return Death(*describe_end(self._engine.api, container, what)) if what else None
+
+    def _is_being_replaced(self, container: Container) -> bool:
+        """By `docker compose up`, which creates the next one before it stops this one."""
+        others = list_containers(self._engine.api, self._project) if container.id in self._told_to_end else []
+        return any(other.name == container.name and other.id != container.id for other in others)
 
     def _must_stay(self, container: Container) -> bool:
         """A script may stop it, with `docker compose stop`."""

@@ -60,9 +60,12 @@ def _changes(old: Model, new: Model) -> Model:
 
 def override_text(resolved: Model, wanted: Model) -> str:
     """What turns the first into the second."""
-    sections = {
+    sections: Model = {
         section: {name: _changes((resolved.get(section) or {}).get(name, {}), new) for name, new in entries.items()}
         for section in ("services", "networks", "volumes")
         if (entries := wanted.get(section))
     }
+    # The harness has made these already, so Compose is told nothing but their names.
+    made = (name for name, changes in sections.get("networks", {}).items() if changes)
+    sections["networks"] = {name: _Replacement(wanted["networks"][name]) for name in made}
     return yaml.dump(sections, Dumper=_Dumper, allow_unicode=True, width=1 << 30)

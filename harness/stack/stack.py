@@ -38,7 +38,9 @@ def _servers(services: Model) -> set[str]:
 
     def serves(service: Model) -> bool:
         check = service.get("healthcheck") or {"disable": True}
-        return bool(service.get("ports")) or not (check.get("disable") or check.get("test") == ["NONE"])
+        has_check = not (check.get("disable") or check.get("test") == ["NONE"])
+        # The end of one that the engine starts again is reported as a restart.
+        return (bool(service.get("ports")) or has_check) and service.get("restart") not in ("always", "unless-stopped")
 
     return {name for name, service in services.items() if serves(service)} - jobs
 

@@ -108,7 +108,7 @@ def test_a_slow_system_gets_a_longer_window(repo):
     [
         ("every[0]", 1, "1 duplicate row"),
         ("every[3]", 1, "1 row arrived that nobody expected"),
-        ("""b'{"bye": 1}\\nnot json\\n' + every[4] + every[0][:9]""", 0, "3 events arrived"),
+        ("""b'{"bye": 1}\\nnot json\\n' + every[0][:9]""", 0, "3 events arrived"),
     ],
     ids=["a duplicate", "a forbidden event", "a goodbye"],
 )

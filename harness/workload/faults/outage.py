@@ -10,7 +10,6 @@ from harness.model.errors import suggestion
 from harness.model.oracle import OracleConfig
 from harness.model.template import is_template
 from harness.model.workload import FaultAction
-from harness.system.listener import SocketListener
 from harness.workload.run import WorkloadRun
 
 
@@ -32,7 +31,9 @@ class Outage(FaultAction, frozen=True):
         async with AsyncExitStack() as closed:
             for sink in workload.context.scenario.layout.sinks:
                 # The others stay open, and answer that they are unavailable.
-                if sink.name == self.outage and issubclass(extensions.find("sinks", sink.protocol), SocketListener):
+                if sink.name == self.outage and getattr(
+                    extensions.find("sinks", sink.protocol), "closes_in_outage", False
+                ):
                     await closed.enter_async_context(workload.family.refusing(sink.name.lower(), sink.port))
             for listener in sinks:
                 await listener.set_outage(True)
