@@ -12,7 +12,9 @@ from harness.run.batch import Batch, Options, select
 from harness.run.selection import Selection
 
 
-def run_and_show(repo_root: str | None, selection: Selection, options: Options, *, as_json: bool) -> int:
+def run_and_show(
+    repo_root: str | None, selection: Selection, options: Options, *, as_json: bool, advise: bool = True
+) -> int:
     project, chosen = select(repo_root, selection, options)
     if not chosen:
         say("no scenario is affected, or left for this shard, so none was run", err=as_json)
@@ -24,9 +26,9 @@ def run_and_show(repo_root: str | None, selection: Selection, options: Options, 
                 print_result(outcome.result, outcome.directory, name=label, err=as_json)
             else:
                 say(f"{label}: {', '.join(outcome.phases)} done; nothing was verified by this command", err=as_json)
-            if outcome.kept:
+            if outcome.kept and advise:
                 name = outcome.result.scenario
-                again = f"harness run {name} --phase run_workload --phase verify"
+                again = f"harness run {name} --keep"
                 say(f"Kept. Go again with `{again}`; remove it with `harness down {name}`.", err=as_json)
 
     with closing(display()) as progress:

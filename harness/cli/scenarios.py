@@ -19,6 +19,8 @@ _PHASES = ("up", "run_workload", "verify", "collect", "down")
 @click.option("--repeat", type=options.POSITIVE, default=1, metavar="N", help="Run each N times. Any failure is red.")
 @click.option("--keep", is_flag=True, help="Leave the stack up, until `harness down`.")
 @click.option("--phase", "phases", type=click.Choice(_PHASES), multiple=True, help="Only this phase, on a kept run.")
+@click.option("--test", "tests", multiple=True, metavar="NAME", help="Only these Tests, on the kept stack if any.")
+@click.option("--watch", is_flag=True, help="Keep the stack, and run again whenever a file changes.")
 @click.option("--no-build", is_flag=True, help="Use the images that were built before.")
 @options.repo_root
 @options.as_json
@@ -28,6 +30,8 @@ def run(
     repeat: int,
     keep: bool,
     phases: tuple[str, ...],
+    tests: tuple[str, ...],
+    watch: bool,
     no_build: bool,
     repo_root: str | None,
     as_json: bool,
@@ -38,13 +42,19 @@ def run(
         raise click.UsageError("say what to run: an id, --suite, --tag or --all (`harness list` shows the ids)")
     if repeat > 1 and (keep or phases):
         raise click.UsageError("--repeat does not go with --keep or --phase")
+    if watch and (len(choice["ids"]) != 1 or repeat > 1 or phases or as_json):
+        raise click.UsageError("--watch takes one id, and does not go with --repeat, --phase or --json")
     from harness.cli.runs import run_and_show
     from harness.run.batch import Options
     from harness.run.selection import Selection
 
     # Tab completion gives a path.
     choice["ids"] = [name.rstrip("/").rpartition("scenarios/")[2] for name in choice["ids"]]
-    wanted = Options(jobs, test_jobs, repeat, keep, phases, build=not no_build)
+    wanted = Options(jobs, test_jobs, repeat, keep, phases, build=not no_build, tests=tests)
+    if watch:
+        from harness.cli import watch as watching
+
+        sys.exit(watching.watch(repo_root, choice["ids"][0], wanted))
     sys.exit(run_and_show(repo_root, Selection(**choice), wanted, as_json=as_json))
 
 

@@ -15,7 +15,7 @@ from harness.system.listener import Listener
 
 
 def _protocols(plan: TestPlan) -> set[str]:
-    requested = {step.request.protocol for test in plan.tests for step in test.spec.all_steps}
+    requested = {step.request.protocol for step in plan.steps}
     return requested | {service.kind for service in plan.services}
 
 
@@ -55,6 +55,11 @@ class Boundaries:
             await driver.prepare()
             self._drivers[name] = driver
         return self._drivers
+
+    def reload_fixtures(self, plan: TestPlan) -> None:
+        services = {service.id: service for service in plan.services}
+        for table in self.context.fixture_tables:
+            table.load(services[table.service_id].fixtures)
 
     async def listeners(self) -> list[tuple[Service, Listener]]:
         drivers = await self.drivers_for(self.context.plan)

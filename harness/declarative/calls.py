@@ -26,7 +26,7 @@ class CallExpectations:
 
     @property
     def has_counts(self) -> bool:
-        return any(entry.count is not None for entry in self._expect.calls)
+        return any(entry.most is not None for entry in self._expect.calls)
 
     @property
     def can_be_exceeded(self) -> bool:
@@ -49,15 +49,15 @@ class CallExpectations:
     def complete(self, calls: Sequence[Call]) -> bool:
         """Whether nothing that is wanted is still to come."""
         matches = zip(self._expect.calls, self.matching(calls), strict=True)
-        return all(len(found) >= (1 if entry.count is None else entry.count) for entry, found in matches)
+        return all(len(found) >= entry.least for entry, found in matches)
 
     def forbids_at(self, service_id: str) -> bool:
-        counts = (entry.count for entry in self._expect.calls if entry.service_id == service_id)
+        counts = (entry.most for entry in self._expect.calls if entry.service_id == service_id)
         return self._expect.no_other_calls or 0 in counts
 
     def undecided(self, calls: Sequence[Call]) -> Iterator[str]:
         """Of each call that a count of 0 passes over only because its pattern could not be applied to it."""
-        for entry, check in (pair for pair in self._entries if pair[0].count == 0):
+        for entry, check in (pair for pair in self._entries if pair[0].most == 0):
             for call in (call for call in calls if call.service_id == entry.service_id):
                 found = list(check(call.request))
                 if found and all(isinstance(one, Inapplicable) for one in found):
@@ -66,7 +66,7 @@ class CallExpectations:
 
     def excesses(self, calls: Sequence[Call]) -> Iterator[Deviation]:
         for (entry, check), found in zip(self._entries, self.matching(calls), strict=True):
-            if entry.count is not None and len(found) > entry.count:
+            if entry.most is not None and len(found) > entry.most:
                 yield from _count_deviations(entry, check, len(found), [])
 
     def deviations(self, calls: Sequence[Call]) -> Iterator[Deviation]:
@@ -74,12 +74,16 @@ class CallExpectations:
         calls = sorted(calls, key=lambda call: call.at)
         matching = self.matching(calls)
         for (entry, check), found in zip(self._entries, matching, strict=True):
-            if not found if entry.count is None else len(found) != entry.count:
+            if len(found) < entry.least or (entry.most is not None and len(found) > entry.most):
                 others = [c for i, c in enumerate(calls) if c.service_id == entry.service_id and i not in found]
                 yield from _count_deviations(entry, check, len(found), others)
-        wanted = [found for entry, found in zip(self._expect.calls, matching, strict=True) if entry.count != 0]
-        if self._expect.calls_in_order and all(wanted) and not _in_order(wanted):
-            expected = [f"{entry.service_id} {_label(entry)}" for entry in self._expect.calls if entry.count != 0]
+        wanted = [
+            found
+            for entry, found in zip(self._expect.calls, matching, strict=True)
+            if entry.least or (found and entry.most != 0)
+        ]
+        if self._expect.calls_in_order and wanted and all(wanted) and not _in_order(wanted):
+            expected = [f"{entry.service_id} {_label(entry)}" for entry in self._expect.calls if entry.most != 0]
             actual = [f"{calls[i].service_id} {calls[i].request.summary}" for i in sorted(set().union(*wanted))][:20]
             yield Deviation(
                 "calls.order",
@@ -96,16 +100,20 @@ class CallExpectations:
 
 def _count_deviations(entry: ExpectedCall, check: Check, count: int, others: list[Call]) -> Iterator[Deviation]:
     field = f"calls.{entry.service_id}"
-    wanted = "at least 1 call" if entry.count is None else plural(entry.count, "call")
+    least, most = entry.least, entry.most
+    wanted = (
+        f"at least {plural(least, 'call')}" if most is None else f"{least} to " * (least < most) + plural(most, "call")
+    )
     message = f"{field}.count: expected {wanted} of {_label(entry)}, got {count}"
     nearest = []
-    if count < (entry.count or 1) and entry.count != 0:
+    if count < least:
         nearest = min((list(check(call.request)) for call in others[:_NEAREST_AMONG]), key=distance, default=[])
         if nearest:
             message += f"; the nearest call differs in {nearest[0].message}"
         elif not count:
             message += f"; {entry.service_id} was never called"
-    yield Deviation(f"{field}.count", {"$gte": 1} if entry.count is None else entry.count, count, message)
+    bounds = {"$gte": least} | ({} if most is None else {"$lte": most})
+    yield Deviation(f"{field}.count", least if least == most else bounds, count, message)
     for difference in nearest[:5]:
         yield Deviation(
             f"{field}.{difference.field}", difference.expected, difference.actual, f"{field}.{difference.message}"

@@ -74,15 +74,20 @@ class Records:
     def execution(self, trial: Trial, calls: Sequence[Call]) -> TestExecution:
         """What it has learned is masked elsewhere in the execution only by `masker`."""
         *earlier, last = list(map(self._step, trial.steps)) or [StepRecord(None, None)]
+        is_red = trial.error or trial.deviations
+        step = trial.step if is_red and len(trial.test.spec.all_steps) > 1 else None
+        place = step.origin if step else trial.test
+        seconds = trial.finished_at - trial.started_at if trial.started_at and trial.finished_at else 0.0
         return TestExecution(
             id=trial.id,
             test_name=trial.test.name,
             status="error" if trial.error else "failed" if trial.deviations else "passed",
-            file=shown(trial.test.file),
-            line=trial.test.line,
+            file=shown(place.file),
+            line=place.line,
+            step=step.name if step and step.name else UNSET,
             started_at=trial.started_at,
             finished_at=trial.finished_at,
-            seconds=round(trial.finished_at - trial.started_at, 4) if trial.started_at and trial.finished_at else 0.0,
+            seconds=round(max(0.0, seconds - trial.seconds_waited), 4),
             request=last.request,
             response=last.response,
             expect=last.expect,

@@ -2,32 +2,36 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
-from typing import Any, Protocol
+from typing import Protocol
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from harness.declarative.calls import CallExpectations
-from harness.declarative.captures import captured
+from harness.declarative.captures import captured, lacking
+from harness.declarative.exchange import Exchange
+from harness.declarative.names import Names
 from harness.declarative.records import step_record
 from harness.declarative.trial import Trial
-from harness.declarative.verdicts import MAX_DEVIATIONS, of_calls
+from harness.declarative.verdicts import of_calls
 from harness.declarative.windows import Windows, needs_windows
 from harness.matching.compare import deviation
-from harness.model.base import Invalid, format_duration
+from harness.model.base import Invalid
 from harness.model.errors import RunError
 from harness.model.resources import Service, Step
-from harness.model.result import Deviation
 from harness.model.scenario import Settle
-from harness.protocols.calls import Observed
-from harness.protocols.driver import UNNOTICED_REDIRECT, Check, Driver, Undelivered
+from harness.model.template import templates_in
+from harness.protocols.driver import Driver
+from harness.protocols.fixtures import FixtureTable
 from harness.protocols.journal import Journal
-from harness.system.waiting import until
 from harness.templates.filling import filled
-from harness.templates.language import Values, now
+from harness.templates.language import Values
+
+# A server logs its traceback just after it has answered.
+LOG_LAG_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class TestContext:
     rule: Settle
     windows: Windows
     values: Values
+    fixture_tables: Mapping[str, FixtureTable] = field(default_factory=dict)
+    has_logs: bool = False
 
 
 class Runner(Protocol):
@@ -49,101 +55,112 @@ class Runner(Protocol):
         """Fills the trial in. Raises RunError if it cannot be run or judged."""
 
 
-@dataclass
-class _Exchange:
-    step: Step
-    response: Observed | None = None
-    attempts: int = 0
-
-
 class StepRunner:
     def __init__(self, context: TestContext) -> None:
         self._context = context
 
     async def run(self, trial: Trial) -> None:
-        journal, windows, steps = self._context.journal, self._context.windows, trial.test.spec.all_steps
-        tags, values = journal.open(trial.id), dict(self._context.values)
+        context, spec = self._context, trial.test.spec
+        journal, windows = context.journal, context.windows
+        tags, given = journal.open(trial.id), dict(context.values)
         if trial.test.has_templates:
-            values |= {"unique": journal.new_unique(trial.id), "uuid": partial(journal.new_uuid, trial.id)}
+            given |= {"unique": journal.new_unique(trial.id), "uuid": partial(journal.new_uuid, trial.id)}
+        names = Names(given)
+        trial.captured = names.captured
         journal.log.running = None if windows.parallel else trial.id
-        try:
-            for number, step in enumerate(steps, 1):
-                await self._step(trial, step, tags, values)
-                if trial.deviations or number == len(steps):
-                    break
-                await self._close_step(trial)
-                if trial.deviations:
-                    break
-        except RunError as error:
-            trial.error = f"step {number}: {error}" if len(steps) > 1 else str(error)
+        await self._own_steps(trial, tags, names)
         trial.finished_at = time.time()
+        if context.has_logs and (trial.deviations or trial.error):
+            await asyncio.sleep(LOG_LAG_SECONDS)
         await windows.await_expected(trial)
+        if spec.cleanup:
+            await self._tidy_up(trial, tags, names)
         if needs_windows(trial.test):
             await windows.separate(time.time(), trial.open_calls.concern if trial.open_calls else lambda _: False)
 
-    async def _close_step(self, trial: Trial) -> None:
-        """A later step may rightly add to its calls, so they are judged now."""
-        windows, expected = self._context.windows, trial.open_calls
-        await windows.await_expected(trial)
-        if expected and expected.can_be_exceeded and not trial.waited_out:
-            await windows.watch(time.time(), lambda call: trial.id in call.tests and expected.concern(call))
-            trial.by_timing = True
-        if expected:
-            trial.deviations += of_calls(trial, windows)
-        trial.open_calls = None
-
-    async def _step(self, trial: Trial, written: Step, tags: dict[str, str], values: dict[str, Any]) -> None:
+    async def _own_steps(self, trial: Trial, tags: dict[str, str], names: Names) -> None:
+        steps = trial.test.spec.steps
         try:
-            step: Step = filled(written, {"now": now(), **values}) if trial.test.has_templates else written
+            for number, written in enumerate(steps, 1):
+                trial.step = written
+                self._offer_fixtures(trial, names)
+                step = await self._step(trial, written, tags, names)
+                if not trial.deviations and (number < len(steps) or any(call.capture for call in step.expect.calls)):
+                    await self._close_step(trial, step, names, is_last=number == len(steps))
+                if trial.deviations:
+                    break
         except Invalid as fault:
-            raise RunError(f"with its templates filled in, {fault}") from None
-        drivers, services, exchange = self._context.drivers, self._context.services, _Exchange(step)
-        outcome: list[Deviation] | Undelivered = []
+            trial.error = f"with its templates filled in, {fault}"
+        except RunError as error:
+            trial.error = str(error)
+        if trial.error and len(steps) > 1:
+            trial.error = f"step {number}: {trial.error}"
 
-        async def attempt() -> bool:
-            nonlocal outcome
+    def _offer_fixtures(self, trial: Trial, names: Names) -> None:
+        """Each from the step on by which all that it uses has been captured."""
+        spec = trial.test.spec
+        for service_id, fixtures in spec.fixtures.items():
+            values = names.within(spec.case)
+            known = {*values, "request"}
+            ready = [one for one in fixtures if all(template.names <= known for template in templates_in(one))]
+            self._context.fixture_tables[service_id].set_for_test(trial.id, ready, values)
+
+    async def _await_calls(self, trial: Trial, *, watch: bool) -> None:
+        windows, expected, began = self._context.windows, trial.open_calls, time.time()
+        await windows.await_expected(trial)
+        if watch and expected and expected.can_be_exceeded and not trial.waited_out:
+            await windows.watch(time.time(), lambda call: trial.id in call.tests and expected.concern(call))
+        trial.seconds_waited += 0 if trial.finished_at else time.time() - began
+
+    async def _close_step(self, trial: Trial, step: Step, names: Names, *, is_last: bool) -> None:
+        """A later step may rightly add to its calls, so they are judged now."""
+        expected, windows = trial.open_calls, self._context.windows
+        if expected is None:
+            return
+        await self._await_calls(trial, watch=not is_last)
+        if not is_last:
+            trial.by_timing |= expected.can_be_exceeded and not trial.waited_out
+            trial.deviations += of_calls(trial, windows)
+            trial.open_calls = None
+        calls = sorted(windows.log.by_test[trial.id], key=lambda call: call.at)
+        for entry, found in zip(step.expect.calls, expected.matching(calls), strict=True):
+            for name, capture in entry.capture.items() if found else ():
+                names.capture(step, name, value := captured(capture, calls[max(found)].request))
+                if value is UNSET:
+                    why = f"the call at {entry.service_id} has {lacking(capture)}"
+                    trial.deviations.append(deviation(f"capture.{name}", str(capture), UNSET, why))
+
+    async def _tidy_up(self, trial: Trial, tags: dict[str, str], names: Names) -> None:
+        """Not before the window, since tidying up may well keep a call from being made."""
+        await self._await_calls(trial, watch=True)
+        for written in trial.test.spec.cleanup:
+            was_red, own = bool(trial.deviations or trial.error or trial.waited_out), Trial(trial.test, trial.id)
             try:
-                outcome = await self._exchange(trial, exchange, check, tags, values)
-            except Undelivered as failure:
-                outcome = failure
-            return outcome == []
+                await self._step(own, written, tags, names)
+            except (RunError, Invalid) as error:
+                own.error = f"while tidying up: {error}"
+            if (own.error or own.deviations) and not was_red:
+                trial.step, trial.error, trial.deviations = written, own.error, own.deviations
+                trial.steps += own.steps
 
+    async def _step(self, trial: Trial, written: Step, tags: dict[str, str], names: Names) -> Step:
+        step, context = written, self._context
+        if written.has_templates:
+            values = names.within(*written.scopes)
+            parts = {
+                key: filled(getattr(written, key), values) for key in ("request", "expect", "capture", "eventually")
+            }
+            step = replace(written, **parts)
+        exchange = Exchange(context.drivers[step.request.protocol], context.windows, trial, step, tags)
         try:
-            check = drivers[step.request.protocol].response_check(step.request.part, step.expect.part)
-            call_checks = [drivers[c.protocol].call_check(services[c.service_id], c.part) for c in step.expect.calls]
-            await until(attempt, step.eventually or 0)
+            checks = [
+                context.drivers[c.protocol].call_check(context.services[c.service_id], c.part)
+                for c in step.expect.calls
+            ]
+            trial.deviations += await exchange.run()
         finally:
             trial.steps.append(step_record(step, exchange.response, exchange.attempts))
-        if isinstance(outcome, Undelivered):
-            raise outcome
-        if outcome and step.eventually:
-            tried = f"; tried {exchange.attempts} times in {format_duration(step.eventually)}"
-            outcome[0] = replace(outcome[0], message=outcome[0].message + tried)
-        trial.deviations += outcome
-        trial.open_calls = CallExpectations(step.expect, call_checks) if step.expect.concerns_calls else None
-
-    async def _exchange(
-        self, trial: Trial, exchange: _Exchange, check: Check, tags: dict[str, str], values: dict[str, Any]
-    ) -> list[Deviation]:
-        step, limit, windows = exchange.step, trial.test.spec.timeout, self._context.windows
-        exchange.attempts += 1
-        windows.log.note_exchange(trial.id, None)
-        try:
-            async with asyncio.timeout(limit):
-                driver = self._context.drivers[step.request.protocol]
-                exchange.response = response = await driver.send(step.request.part, step.expect.part, tags)
-        except TimeoutError:
-            whom = getattr(step.request.part, "url", None) or getattr(step.request.part, "service", "it")
-            raise Undelivered(f"{whom} gave no response within {format_duration(limit)} (spec.timeout)") from None
-        finally:
-            windows.last_response_at = time.time()
-            windows.log.note_exchange(trial.id, windows.last_response_at)
-        deviations = list(islice(check(response), MAX_DEVIATIONS))
-        reads_body = any(path.startswith(("$", "text")) for path in step.capture.values())
-        if reads_body or any(entry.count != 0 for entry in step.expect.calls):
-            deviations = [found for found in deviations if found.field != UNNOTICED_REDIRECT]
-        for name, path in step.capture.items() if not deviations else ():
-            values[name] = captured(path, response)
-            if values[name] is UNSET:
-                deviations.append(deviation(f"capture.{name}", path, UNSET, f"the response has nothing at {path}"))
-        return deviations
+        for name, value in exchange.captured.items():
+            names.capture(written, name, value)
+        trial.open_calls = CallExpectations(step.expect, checks) if step.expect.concerns_calls else None
+        return step

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness import extensions
 from harness.declarative.boundaries import Boundaries
@@ -32,6 +32,7 @@ class TestFindings(NamedTuple):
     troubles: list[Trouble]
     unused_fixtures: list[str]
     by_timing: int
+    skipped: dict[str, str]
 
 
 class TestSession:
@@ -49,6 +50,9 @@ class TestSession:
         self.windows = Windows(log, rule, parallel=jobs > 1 and len(plan.tests) > 1)
         self._boundaries = boundaries
         self._log = log
+        self.captured: dict[str, Any] = {}
+        self.windows.on_wait = lambda trial, what: observe(Progress("test", f"{trial.test.name}: {what}"))
+        self._first: Trial | None = None
         self._variables = variables
         self._observe = observe
         self._jobs = jobs
@@ -92,9 +96,19 @@ class TestSession:
             self._trials[trial.id] = trial
         return trial
 
+    async def set_up(self) -> None:
+        """`before_all`, once. Nothing can be judged without it."""
+        if self.plan.before_all and self._first is None:
+            self._first = Trial(self.plan.before_all)
+            await self._run([self._first])
+            self.captured |= self._first.captured
+        if self._first and ((first := closed(self._first, self.windows)).error or first.deviations):
+            raise RunError(f"before_all failed: {first.error or first.deviations[0].message}")
+
     async def run(self, names: Collection[str] | None = None) -> None:
         """The named Tests, or all that have not run yet."""
         async with self._turn:
+            await self.set_up()
             if not self._trials:
                 self._schedule()
             waiting = [trial for trial in self._trials.values() if trial.started_at is None]
@@ -106,8 +120,11 @@ class TestSession:
         drivers, settings = await boundaries.drivers_for(self.plan), boundaries.context.settings
         for driver in drivers.values():
             await driver.connect()
-        services, values = {service.id: service for service in self.plan.services}, {"env": dict(self._variables)}
-        context = TestContext(drivers, services, boundaries.journal, windows.rule, windows, values)
+        services = {service.id: service for service in self.plan.services}
+        values = {"env": dict(self._variables), **self.captured}
+        tables = {table.service_id: table for table in boundaries.context.fixture_tables}
+        has_logs = boundaries.context.execute is not None
+        context = TestContext(drivers, services, boundaries.journal, windows.rule, windows, values, tables, has_logs)
         runner: Runner = extensions.find("runners", settings.runner)(context)
         scheduler: Scheduler = extensions.find("schedulers", settings.scheduler)()
 
@@ -116,7 +133,7 @@ class TestSession:
                 await windows.separate(windows.last_response_at, _could_match(trial.test, context))
             self._last, trial.started_at = trial, time.time()
             self._log.by_test.setdefault(trial.id, [])
-            self._observe(Progress("test", trial.test.name, "running", id=trial.id))
+            self._observe(Progress("test", trial.test.name, "running", id="" if trial is self._first else trial.id))
             try:
                 await runner.run(trial)
             except RunError as error:
@@ -139,14 +156,18 @@ class TestSession:
 
     def judge(self, records: Records) -> TestFindings:
         self._judged = [closed(trial, self.windows) for trial in self._trials.values()]
+        # It is no Test of the system, and so is shown only if it is red.
+        first = [closed(self._first, self.windows)] if self._first else []
+        self._judged[:0] = [trial for trial in first if trial.error or trial.deviations]
         self._judged_at = time.time()
         unused = [name for table in self._boundaries.context.fixture_tables for name in table.unused()]
         if len(unused) > _MOST_UNUSED:
             unused[_MOST_UNUSED:] = [f"and {len(unused) - _MOST_UNUSED} more"]
         tests = [records.execution(trial, self._log.by_test.get(trial.id, [])) for trial in self._judged]
         by_timing = sum(rests_on_timing(trial, self.windows) for trial in self._judged)
+        skipped = {test.name: test.spec.skip or "" for test in self.plan.skipped}
         troubles = call_troubles(self._log, records)
-        return TestFindings(tests, self._suites(tests), troubles, unused if tests else [], by_timing)
+        return TestFindings(tests, self._suites(tests), troubles, unused if tests else [], by_timing, skipped)
 
     def judge_late_calls(self, findings: TestFindings, records: Records) -> TestFindings:
         """What came since `judge` can turn a green Test red, and never a red one green."""
@@ -168,7 +189,7 @@ class TestSession:
 
 def _could_match(test: Test, context: TestContext) -> Callable[[Call], bool]:
     """Whether a call could count for a Test that has not begun. An entry with a template takes any at its boundary."""
-    entries = [entry for step in test.spec.all_steps for entry in step.expect.calls if not is_named(entry)]
+    entries = [entry for step in test.spec.all_steps for entry in step.expect.calls if not is_named(entry, step)]
 
     def could(call: Call) -> bool:
         for entry in (entry for entry in entries if entry.service_id == call.service_id):

@@ -2,9 +2,10 @@
 
 import os
 from dataclasses import dataclass, field
+from typing import Any
 
 from harness.declarative.calls import CallExpectations
-from harness.model.resources import Test
+from harness.model.resources import Step, Test
 from harness.model.result import Deviation, StepRecord
 
 
@@ -12,7 +13,7 @@ from harness.model.result import Deviation, StepRecord
 class Trial:
     """`open_calls` are those of the last step. They are judged when the run ends, so that a late call counts.
 
-    `by_timing`: only a window told its calls from those of another step or Test.
+    `by_timing`: only a window told its calls from those of another step or Test. `step` is the last that began.
     """
 
     test: Test
@@ -25,3 +26,6 @@ class Trial:
     waited_out: bool = False
     by_timing: bool = False
     open_calls: CallExpectations | None = None
+    step: Step | None = None
+    captured: dict[str, Any] = field(default_factory=dict)
+    seconds_waited: float = 0.0

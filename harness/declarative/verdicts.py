@@ -76,10 +76,11 @@ def exceeded_late(trial: Trial, calls: Sequence[Call], late: Collection[Call]) -
 def rests_on_timing(trial: Trial, windows: Windows) -> bool:
     if trial.by_timing or windows.parallel or not trial.open_calls or trial.error:
         return trial.by_timing
-    expect, calls = trial.test.spec.all_steps[-1].expect, windows.log.by_test[trial.id]
+    step, calls = trial.test.spec.steps[-1], windows.log.by_test[trial.id]
+    expect = step.expect
     matched = zip(expect.calls, trial.open_calls.matching(calls), strict=False)
     return expect.no_other_calls or any(
-        not is_named(entry) and not (found and all(calls[index].named_by for index in found))
+        not is_named(entry, step) and not (found and all(calls[index].named_by for index in found))
         for entry, found in matched
     )
 

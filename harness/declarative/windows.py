@@ -4,49 +4,54 @@ import asyncio
 import re
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 
 from harness.declarative.trial import Trial
-from harness.model.resources import Expect, ExpectedCall, Test
+from harness.model.resources import ExpectedCall, Step, Test
 from harness.model.scenario import Settle
 from harness.model.template import is_template
 from harness.protocols.calls import Call, CallLog
 
-_WHOLE_UNIQUE = re.compile(r"\{\{\s*unique\s*(?:\|\s*(?:upper|lower|urlencode|tojson)\s*)*\}\}")
+_WHOLE_VALUE = re.compile(r"\{\{\s*(\w+)\s*(?:\|\s*(?:upper|lower|urlencode|tojson)\s*)*\}\}")
 # A call that comes inside a window starts it again. A heartbeat would do that for ever.
 _MOST_WINDOWS = 4
 _LONGEST_SLEEP = 0.1
 
 
-def is_named(entry: ExpectedCall) -> bool:
-    """Whether only a call that carries the Test's own value can match it."""
-    return _requires_unique(entry.part)
+def is_named(entry: ExpectedCall, step: Step) -> bool:
+    """Whether only a call that carries the Test's own value can match it. A case or a `with` may hand that on."""
+    names = {"unique"}
+    for scope in step.scopes:
+        carriers = {name for name, value in scope.values.items() if isinstance(value, str) and _requires(names, value)}
+        names = names - scope.values.keys() | carriers
+    return _requires(names, entry.part)
 
 
-def _requires_unique(part: Any) -> bool:
+def _requires(names: set[str], part: Any) -> bool:
+    each = partial(_requires, names)
     if isinstance(part, Struct):
-        return any(_requires_unique(getattr(part, name)) for name in part.__struct_fields__)
+        return any(each(getattr(part, name)) for name in part.__struct_fields__)
     if isinstance(part, dict):
         choices = part.get("$in")
         others = (item for key, item in part.items() if key not in ("$not", "$in") and not _is_choice(key, item))
-        return any(map(_requires_unique, others)) or (isinstance(choices, list) and all(map(_requires_unique, choices)))
+        return any(map(each, others)) or (isinstance(choices, list) and all(map(each, choices)))
     if isinstance(part, list | tuple):
-        return any(map(_requires_unique, part))
-    return is_template(part) and "{%" not in part and bool(_WHOLE_UNIQUE.search(part))
+        return any(map(each, part))
+    return is_template(part) and "{%" not in part and not names.isdisjoint(_WHOLE_VALUE.findall(part))
 
 
 def _is_choice(key: str, item: Any) -> bool:
-    return key == "$regex" and bool(re.search(r"\||\)[?*]|\(\?<?!", _WHOLE_UNIQUE.sub("", item)))
-
-
-def takes_anonymous_calls(expect: Expect) -> bool:
-    return expect.no_other_calls or not all(map(is_named, expect.calls))
+    return key == "$regex" and bool(re.search(r"\||\)[?*]|\(\?<?!", _WHOLE_VALUE.sub("", item)))
 
 
 def needs_windows(test: Test) -> bool:
-    return any(takes_anonymous_calls(step.expect) for step in test.spec.all_steps)
+    return any(
+        step.expect.no_other_calls or not all(is_named(entry, step) for entry in step.expect.calls)
+        for step in test.spec.steps
+    )
 
 
 class Windows:
@@ -58,6 +63,7 @@ class Windows:
         self.parallel = parallel
         self.spent = 0.0
         self.last_response_at: float | None = None
+        self.on_wait: Callable[[Trial, str], None] = lambda *_: None
 
     @property
     def length(self) -> float:
@@ -78,7 +84,7 @@ class Windows:
 
     async def await_expected(self, trial: Trial) -> None:
         """A Test that is red already waits only for a window."""
-        began = time.monotonic()
+        began, has_said = time.monotonic(), False
         while trial.open_calls:
             looked = time.monotonic()
             if trial.open_calls.complete(self.log.by_test[trial.id]):
@@ -87,6 +93,9 @@ class Windows:
             if looked - began >= (self.length if hopeless else self.rule.deadline):
                 trial.waited_out = not hopeless
                 return
+            if looked - began > _LONGEST_SLEEP and not has_said:
+                self.on_wait(trial, "waiting for its calls")
+                has_said = True
             # Under a flood of calls, looking takes at most half of the time.
             cost = time.monotonic() - looked
             await (asyncio.sleep(cost) if cost > 0.002 else self.log.await_news(_LONGEST_SLEEP))

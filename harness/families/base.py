@@ -1,13 +1,14 @@
 """The custom family, which starts nothing. Every other family, installed ones too, subclasses it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
 from harness.families.context import Context
-from harness.model.base import Address
+from harness.model.base import Address, argv
 from harness.model.errors import RunError
 from harness.model.result import ServiceState
+from harness.model.wire import ExecRequest
 from harness.system.listener import LOOPBACK, Listener
 from harness.system.output import Output
 from harness.system.turns import take_turns
@@ -52,7 +53,19 @@ class Family:
         """As `verify` ends. Raises Death for a service that is unhealthy, and stays so for that many seconds."""
 
     async def resume(self) -> None:
-        """A kept run goes on. Raises Refused if its stack is no longer the one that its files describe."""
+        """A kept run goes on. Raises StackOutdated if its stack cannot become the one that its files describe."""
+
+    @property
+    def is_outdated(self) -> bool:
+        """As `resume` found it."""
+        return False
+
+    async def refresh(self) -> list[str]:
+        """Makes an outdated stack current. Returns what it did."""
+        return []
+
+    async def pause(self) -> None:
+        """The run is kept, and a round has ended."""
 
     async def collect(self) -> list[ServiceState]:
         return []
@@ -70,6 +83,26 @@ class Family:
 
     async def execute(self, service: str, command: Sequence[str]) -> Output:
         return await self.context.processes.output(*await self.exec_command(service, command))
+
+    async def answer(self, request: ExecRequest) -> Output:
+        """A Test's `exec`."""
+        command = argv(request.command)
+        if request.stdin is None and not request.env and not request.user:
+            return await self.execute(request.service, command)
+        local = await self.exec_command_as(request.service, command, request.user, request.env)
+        return await self.context.processes.output(*local, given=(request.stdin or "").encode())
+
+    async def exec_command_as(
+        self, service: str, command: Sequence[str], user: str | None, env: Mapping[str, str]
+    ) -> list[str]:
+        if user:
+            raise RunError(f"only a Compose service can run a command as another user, and '{service}' is none")
+        setting = ["env", *(f"{name}={value}" for name, value in env.items())] if env else []
+        return await self.exec_command(service, [*setting, *command])
+
+    async def logs_during(self, spans: Sequence[tuple[float, float]]) -> dict[str, list[str]]:
+        """By service: the end of what it logged in each span of time."""
+        return {}
 
     async def follow_log(self, service: str, path: Path, since: float | None = None) -> Callable[[], None]:
         """Appends a service's output to a file, until the returned function is called."""

@@ -1,34 +1,48 @@
 """The compose family; also otlp, which may have a Compose file."""
 
 import asyncio
-import copy
-import json
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from harness import extensions
 from harness.families.context import Context
 from harness.families.definition import Definition
-from harness.families.needs import check_services, fixed_names, mocked_services
+from harness.families.freshness import Loaded
+from harness.families.needs import mocked_services
 from harness.families.project import ProjectFamily
+from harness.families.shaping import Shaped, shaped
+from harness.load.project import E2E
 from harness.model.base import Address, format_duration
-from harness.model.errors import Refused, RunError
+from harness.model.errors import RunError, StackOutdated
 from harness.routing.base import Router
 from harness.stack.access import SharedFolders
-from harness.stack.builds import build_all, plan_builds
+from harness.stack.builds import Build, build_all
 from harness.stack.compose import file_variables
-from harness.stack.data import use_private_copies
-from harness.stack.engine import Engine, connect, in_thread, run_labels
+from harness.stack.engine import Engine, connect, in_thread
 from harness.stack.faults import service_fault
-from harness.stack.isolate import Isolation, Model, literal
+from harness.stack.isolate import literal
+from harness.stack.names import service_named
 from harness.stack.override import override_text
 from harness.stack.stack import Stack
 from harness.store.layout import LOGS
 from harness.system.listener import Listener
 from harness.system.output import Output
 from harness.system.turns import take_turns
+
+
+class _Change(NamedTuple):
+    """How the files of a kept stack differ from what it runs."""
+
+    inputs: object
+    made: Shaped
+    now: Loaded
+    rebuilt: set[str]
+    restarted: set[str]
+    redefined: set[str]
 
 
 class ComposeFamily(ProjectFamily):
@@ -38,6 +52,10 @@ class ComposeFamily(ProjectFamily):
         self._shared: SharedFolders | None = None
         self._definition = Definition(context)
         self._copies = context.files.path / "data"
+        self._copied: dict[Path, Path] = {}
+        self._change: _Change | None = None
+        self._loaded: Loaded | None = None
+        self._root = Path(context.env["REPO_ROOT"])
 
     @property
     def stack(self) -> Stack:
@@ -48,21 +66,16 @@ class ComposeFamily(ProjectFamily):
     async def prepare(self, turns: list[str]) -> None:
         context, layout = self.context, self.context.scenario.layout
         connecting = in_thread(lambda: connect(context.env))
-        self._resolved, active = await self._definition.resolve()
-        self._as_started = json.dumps([self._resolved, active])
-        engine = Engine(await asyncio.wrap_future(connecting))
-        self._model = model = copy.deepcopy(self._resolved)
-        check_services(context.scenario, model["services"])
-        self._keeps_names = not context.invocation or self._definition.may_change_images()
-        self._builds = plan_builds(model["services"], context.directory, layout.layers, keep_names=self._keeps_names)
-        isolation = await self._isolated(model)
-        named = [build.name for build in self._builds if build.name and self._keeps_names and context.invocation]
+        self._inputs = self._definition.inputs()
+        self._made = made = await self._shaped()
+        engine, isolation = Engine(await asyncio.wrap_future(connecting)), made.isolation
+        named = [build.name for build in made.builds if build.name and made.keeps_names and context.invocation]
         if turns := [*turns, *isolation.turns, *(f"the image {name}" for name in named)]:
             await take_turns(turns, context.id, context.waiting)
             # The run whose turn it was may have been killed.
             await engine.ask(context.reap_dead_runs)
-        stack = Stack(engine, isolation, active, layout.settings.may_exit, by_engine=context.on_engine_timing)
-        stack.leave_out(mocked_services(context.scenario, stack.service_named))
+        stack = Stack(engine, isolation, layout.settings.may_exit, by_engine=context.on_engine_timing)
+        self._define(stack, made)
         stack.boundary_names = {service.offered_at.host for service in context.scenario.tests.services}
         await self.claim(stack, isolation.fixed_volumes)
         self._stack = stack
@@ -72,45 +85,51 @@ class ComposeFamily(ProjectFamily):
         await stack.create_networks(context.waiting)
         self._router: Router = extensions.find("routers", context.settings.router)(stack, context.settings)
         context.addresses.service_named, context.addresses.reach = stack.service_named, self._router.reach
-        context.addresses.published = isolation.published
 
-    async def _isolated(self, model: Model) -> Isolation:
-        context, layout = self.context, self.context.scenario.layout
-        root = Path(context.env["REPO_ROOT"])
-        private = [context.results, context.files.path, *([context.directory] if layout.layers[1:] else [])]
-        if layout.compose.home:
-            shared = [root / name for name in self._definition.settings.shared]
-            await asyncio.to_thread(use_private_copies, model, root, [*private, *shared], self._copies)
-        project, usual = context.env["COMPOSE_PROJECT_NAME"], self._definition.usual_project()
-        isolation = Isolation(model, project, usual, run_labels(context.id), fixed_names(context.scenario), private)
-        isolation.apply()
-        return isolation
+    async def _shaped(self) -> Shaped:
+        return await shaped(self.context, self._definition, self._copies, self._copied)
+
+    def _define(self, stack: Stack, made: Shaped) -> None:
+        services = made.isolation.model["services"]
+        stack.define(services, made.active, mocked_services(self.context.scenario, partial(service_named, services)))
+        self.context.addresses.published = made.isolation.published
+
+    async def _loaded_now(self, made: Shaped) -> Loaded:
+        ignored = [self.context.results, self._root / E2E / "results"]
+        return await asyncio.to_thread(Loaded, made.isolation.model, self._root, ignored)
 
     async def offer(self, name: str, listeners: dict[int, Listener]) -> dict[int, Address]:
         return await self._router.offer(name, listeners)
 
-    async def arm(self) -> None:
-        context, stack = self.context, self.stack
-        override = context.files.path / "compose.override.yaml"
-        as_scripts_see_it = await self._definition.as_scripts_resolve() or self._resolved
-        override.write_text(override_text(as_scripts_see_it, self._model), encoding="utf-8")
+    async def _write_override(self, made: Shaped) -> None:
+        override = self.context.files.path / "compose.override.yaml"
+        as_scripts_see_it = await self._definition.as_scripts_resolve() or made.resolved
+        override.write_text(override_text(as_scripts_see_it, made.isolation.model), encoding="utf-8")
         self._compose = self._definition.compose().overridden_by(override)
-        context.env.update(self._definition.variables() | file_variables(self._compose.files))
+        self.context.env.update(self._definition.variables() | file_variables(self._compose.files))
+
+    async def _build(self, builds: Sequence[Build], *, again: bool) -> None:
+        context = self.context
+        # A service that a script may start later needs its image too.
+        wanted = [one for one in builds if self.stack.running_service_named(one.service.lower())]
         if context.invocation:
-            # A service that a script may start later needs its image too.
-            builds = [one for one in self._builds if stack.running_service_named(one.service.lower())]
-            await build_all(self._compose, builds, context.invocation, context.waiting, again=self._keeps_names)
+            await build_all(self._compose, wanted, context.invocation, context.waiting, again=again)
+
+    async def arm(self) -> None:
+        await self._write_override(self._made)
+        self._loaded = await self._loaded_now(self._made) if self.context.may_be_kept else None
+        await self._build(self._made.builds, again=self._made.keeps_names)
         await self.watch_deaths()
-        if context.scenario.layout.script("up"):
-            await stack.start_helpers()
+        if self.context.scenario.layout.script("up"):
+            await self.stack.start_helpers()
 
     async def up(self) -> None:
         self._require_sources()
-        await self.stack.up(self._compose, self._definition.settings.services)
+        await self.stack.up(self._compose, self.stack.active if self._definition.settings.services else ())
 
     def _require_sources(self) -> None:
         """The loader cannot see a mount that a variable names, or one that a script was to write."""
-        root, services = Path(self.context.env["REPO_ROOT"]), self.stack.active
+        root, services = self._root, self.stack.active
         binds = [
             (name, one) for name in services for one in services[name].get("volumes") or () if one["type"] == "bind"
         ]
@@ -134,11 +153,54 @@ class ComposeFamily(ProjectFamily):
             await self._shared.grant()
         await super().check()
 
+    async def pause(self) -> None:
+        if self._loaded:
+            await asyncio.to_thread(self._loaded.accept_own_writes)
+
     async def resume(self) -> None:
-        if json.dumps(await self._definition.resolve()) != self._as_started:
-            remedy = f"run `harness down {self.context.scenario.id}`, and start again"
-            raise Refused.because(f"the Compose file, or a variable that it uses, has changed; {remedy}")
         await super().resume()
+        assert self._loaded
+        inputs = self._definition.inputs()
+        made = self._made if inputs == self._inputs else await self._shaped()
+        if (
+            made.isolation.networks != self._made.isolation.networks
+            or made.isolation.turns != self._made.isolation.turns
+        ):
+            raise StackOutdated.of(self.context.scenario.id, "the stack's networks, or what it shares, have changed")
+        now, redefined = await self._loaded_now(made), made.services_unlike(self._made)
+        change = _Change(inputs, made, now, self._loaded.to_rebuild(now), self._loaded.to_restart(now), redefined)
+        self._change = change if made is not self._made or change.rebuilt or change.restarted else None
+
+    @property
+    def is_outdated(self) -> bool:
+        return self._change is not None
+
+    async def refresh(self) -> list[str]:
+        """Whatever goes wrong, it stays outdated, and the next round tries again."""
+        change, stack = self._change, self.stack
+        assert change
+        made, existing = change.made, await stack.containers()
+        if made is not self._made:
+            self._define(stack, made)
+            await self._write_override(made)
+        stale = [one for one in made.builds if one.service in change.rebuilt | change.redefined]
+        # Any image may be built on one that has a name.
+        await self._build(made.builds if any(one.name for one in stale) else stale, again=True)
+        recreated = change.redefined | (await stack.on_older_images(existing) if stale else set())
+        await stack.stop_for_a_change(recreated | change.restarted)
+        wanted = {*stack.active, *(one.service for one in existing if one.service not in self._made.active)}
+        for gone in (one for one in existing if one.service not in wanted & stack.services.keys()):
+            await stack.engine.change(stack.api.remove_container, gone.id, force=True, v=True)
+        if recreated := recreated & wanted & stack.services.keys():
+            self._require_sources()
+            await stack.create(self._compose, recreated)
+        restarted = change.restarted & wanted & stack.services.keys() - recreated
+        # Compose also recreates a service that shares the network of one that it has recreated.
+        unstarted = {one.service for one in await stack.containers(status="created")}
+        await stack.start(self._compose, recreated | restarted | unstarted)
+        self._inputs, self._made, self._loaded, self._change = change.inputs, made, change.now, None
+        done = {"rebuilt": {one.service for one in stale}, "recreated": recreated, "restarted": restarted}
+        return [f"{verb} {', '.join(sorted(names))}" for verb, names in done.items() if names]
 
     async def down(self) -> None:
         if self._stack:
@@ -155,6 +217,12 @@ class ComposeFamily(ProjectFamily):
 
     async def exec_command(self, service: str, command: Sequence[str]) -> list[str]:
         return ["docker", "exec", "-i", (await self.stack.containers(service))[0].id, *command]
+
+    async def exec_command_as(
+        self, service: str, command: Sequence[str], user: str | None, env: Mapping[str, str]
+    ) -> list[str]:
+        options = [*([f"--user={user}"] if user else []), *(f"--env={name}={value}" for name, value in env.items())]
+        return ["docker", "exec", "-i", *options, (await self.stack.containers(service))[0].id, *command]
 
     async def execute(self, service: str, command: Sequence[str]) -> Output:
         return await self.stack.execute(service, command)

@@ -30,6 +30,7 @@ class Context:
     waiting: Waiting
     fail: Callable[[RunError], None]
     reap_dead_runs: Callable[[], object]
+    may_be_kept: bool = False
     on_engine_timing: bool = False
     credentials: Credentials = field(default_factory=Credentials)
     notes: list[str] = field(default_factory=list)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from harness.families.context import Context
 from harness.load.compose_files import compose_variables
+from harness.load.mounts import local_paths
+from harness.load.project import Project
 from harness.model.errors import RunError
 from harness.model.scenario import ComposeSettings
 from harness.stack.compose import Compose
@@ -79,6 +81,17 @@ class Definition:
         later = self._context.processes.env.maps[0].keys() - self._run_variables.keys()
         could_differ = re.search("include|extends", text) or any(name in text for name in later)
         return (await self.resolve(dict(env)))[0] if self._context.scenario.layout.scripts and could_differ else None
+
+    def inputs(self) -> object:
+        """It changes whenever `resolve` could give something else, and costs far less."""
+        layout, env = self._context.scenario.layout, self._context.processes.env.maps[1]
+        root = Project(Path(env["REPO_ROOT"]), self._context.settings)
+        used = [path for path in local_paths(root, layout) if path.kind in ("include", "extends", "env_file")]
+        files = [*self._files, *self._env_files, *(one for path in used for one in path.candidates if one.is_file())]
+        texts = [file.read_bytes() for file in files]
+        words = set(re.findall(r"\w+", b" ".join(texts).decode(errors="replace")))
+        variables = {name: value for name, value in env.items() if name in words or name.startswith("COMPOSE_")}
+        return (texts, variables) if all(path.is_certain for path in used) else object()
 
     def may_change_images(self) -> bool:
         """Whether a script's own `docker compose`, with other variables, could mean another image."""

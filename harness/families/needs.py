@@ -12,7 +12,7 @@ from harness.stack.isolate import FixedNames
 def _services_acted_on(scenario: Scenario) -> list[str]:
     source = scenario.layout.settings.source
     steps = [step for _, step in scenario.workload.walk()] if scenario.workload else []
-    requests = [step.request for test in scenario.tests.tests for step in test.spec.all_steps]
+    requests = [step.request for step in scenario.tests.steps]
     return [
         *([source.service] if source and source.service else []),
         *(name for step in steps for name in step.services()),
@@ -38,5 +38,5 @@ def mocked_services(scenario: Scenario, service_named: Callable[[str], str | Non
 def fixed_names(scenario: Scenario) -> FixedNames:
     helpers = [path for name, path in scenario.layout.files.items() if name.endswith((".sh", ".py"))]
     scripts = [path.read_text(errors="replace") for path in helpers if scenario.layout.scripts and path.is_file()]
-    commands = [step.request.exec for test in scenario.tests.tests for step in test.spec.all_steps]
+    commands = [step.request.exec for step in scenario.tests.steps]
     return FixedNames("\n".join(scripts), "\n".join(texts_in([scenario.workload, commands])))

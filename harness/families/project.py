@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -51,6 +52,9 @@ class ProjectFamily(Family):
 
     async def collect(self) -> list[ServiceState]:
         return await self.project.collect(self.context.service_logs) if self.project else []
+
+    async def logs_during(self, spans: Sequence[tuple[float, float]]) -> dict[str, list[str]]:
+        return await self.project.logs_during(spans) if self.project else {}
 
     async def stop(self, since: float) -> bool:
         from harness.stack.stopping import stop_services

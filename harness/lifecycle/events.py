@@ -28,7 +28,7 @@ from harness.oracle.outlook import is_lost_cause
 from harness.oracle.rules import sink_rules
 from harness.sinks.capture import CaptureFile
 from harness.store import layout as names
-from harness.templates.language import has_syntax
+from harness.templates.language import Values, has_syntax
 from harness.workload.events import FILLED_IN, Ledger
 from harness.workload.run import WorkloadRun
 from harness.workload.steps.emit import Emit
@@ -73,13 +73,14 @@ class RoundEvents:
             self.source = SourceLog(self._family, source, self.since, self.size_before)
             await self.source.start()
 
-    async def run_workload(self, run_tests: Callable[[list[str]], Awaitable[None]]) -> None:
+    async def run_workload(self, run_tests: Callable[[list[str]], Awaitable[None]], captured: Values) -> None:
         if written := self.context.scenario.workload:
             emits = [step.emit for _, step in written.walk() if isinstance(step, Emit)]
             sent = self.workload.ledger.sent if self.workload else self.earlier.sent
             plain = all(emit.expect is True for emit in emits)
             ledger = Ledger(self.context.scenario.id, self.context.results, sent, all_as_emitted=plain)
             self.workload = WorkloadRun(self._family, self.rig.sinks, ledger, self, run_tests)
+            self.workload.values.update(captured)
             await self.workload.run(written)
 
     def size_before(self, file: Path) -> int:

@@ -53,7 +53,7 @@ class Rig:
         self.addresses = family.context.addresses if family else Addresses()
         self.credentials = family.context.credentials if family else Credentials()
         self.boundaries = Boundaries(
-            plan, settings, self.addresses, family.execute if family else None, self.credentials
+            plan, settings, self.addresses, family.answer if family else None, self.credentials
         )
         self.sinks: list[tuple[str, SinkListener]] = []
         self.captures: list[Capture] = []

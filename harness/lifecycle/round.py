@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from harness.declarative.records import Records
@@ -51,6 +52,7 @@ class Findings(NamedTuple):
             oracle=self.oracle,
             tests=self.tests.tests,
             suites=self.tests.suites,
+            skipped=self.tests.skipped or UNSET,
             unused_fixtures=self.tests.unused_fixtures,
             troubles=[*self.troubles, *result.troubles, *self.tests.troubles],
             closing=self.closing,
@@ -88,7 +90,7 @@ class Round:
 
     async def run_workload(self) -> None:
         if self.events:
-            await self.events.run_workload(self.tests.run)
+            await self.events.run_workload(self.tests.run, self.tests.captured)
         await self.tests.run()
 
     async def verify(self, judge_rows: Awaitable[object] | None = None, *, only_tests_act: bool) -> None:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from harness import extensions
@@ -16,6 +17,7 @@ from harness.families.base import Family
 from harness.families.context import Context
 from harness.lifecycle.events import RoundEvents
 from harness.lifecycle.plan import RunPlan
+from harness.lifecycle.red_logs import TestLogs, logs_of_red_tests, with_logs
 from harness.lifecycle.rig import Rig
 from harness.lifecycle.round import Findings, Round
 from harness.lifecycle.scripts import RoundPhases, run_script
@@ -24,7 +26,7 @@ from harness.lifecycle.supervisor import Limit, Supervisor
 from harness.lifecycle.troubles import Interrupted, trouble_from
 from harness.lifecycle.workspace import merge_layers, remove_merged, round_variables, run_variables, scenario_directory
 from harness.load.scenario import Scenario
-from harness.model.errors import Death, Refused, RunError
+from harness.model.errors import Death, Refused, RunError, StackOutdated
 from harness.model.progress import Observer, Progress
 from harness.model.result import Phase, Result, Status, worst
 from harness.model.scenario import MAIN_PHASES, PHASES, PhaseName
@@ -53,7 +55,9 @@ _TIDYING_SECONDS = 120.0
 
 
 def _fixed_at_up(scenario: Scenario) -> object:
-    return scenario.layout.sinks, scenario.tests.services, scenario.env, scenario.secret_values
+    boundaries = [replace(service, fixtures=()) for service in scenario.tests.services]
+    layout = scenario.layout
+    return layout.sinks, layout.compose, layout.settings.compose, boundaries, scenario.env, scenario.secret_values
 
 
 class Run:
@@ -73,6 +77,7 @@ class Run:
         self._findings: Findings | None = None
         self._collected = self._left_something = self._closing = self._stopped_cleanly = False
         self._down_began = 0.0
+        self._red_logs: TestLogs = {}
         catch_background_failures(self.supervisor.fail)
         self._assemble(
             Context(
@@ -87,6 +92,7 @@ class Run:
                 waiting=self.supervisor.waiting,
                 fail=self.supervisor.fail,
                 reap_dead_runs=reap,
+                may_be_kept=plan.may_be_kept,
                 on_engine_timing=plan.scenario.layout.settings.readiness == "engine",
             )
         )
@@ -133,16 +139,22 @@ class Run:
 
     async def resume(self, scenario: Scenario | None, caller: Mapping[str, str], phases: Sequence[str]) -> None:
         """For a kept run, with its files and the caller's variables as they are now."""
-        context, remedy = self.context, f"run `harness down {self._result.scenario}`, and start again"
+        context = self.context
         if scenario and _fixed_at_up(scenario) != _fixed_at_up(context.scenario):
-            raise Refused.because(f"the sinks, the Environment, env or secrets have changed; {remedy}")
+            raise StackOutdated.of(
+                scenario.id, "the sinks, the boundaries, the list of Compose files, env or secrets have changed"
+            )
         if scenario and any(trouble.phase == "up" for trouble in self._result.troubles):
-            raise Refused.because(f"`up` failed in the kept run; {remedy}")
+            raise StackOutdated.of(scenario.id, "`up` failed in the kept run")
         if scenario:
             self._merge(scenario)
             self._variables.maps[1] = round_variables(scenario, caller)
             for family in self.rig.families:
                 await family.resume()
+            if self.family.is_outdated and "run_workload" not in phases:
+                raise Refused.because("the services' files have changed since the workload; add --phase run_workload")
+            if scenario.tests.services != context.scenario.tests.services:
+                self.rig.boundaries.reload_fixtures(scenario.tests)
         note_additions(context.results)
         if scenario:
             # Before its oracle and its Tests give way to the new ones.
@@ -179,6 +191,8 @@ class Run:
         return self._findings
 
     async def _checked(self, phase: PhaseName) -> None:
+        for done in await self.family.refresh() if self.family.is_outdated else ():
+            self._observe(Progress("note", done))
         await {"up": self._up, "run_workload": self.phases.run_workload, "verify": self._verify}[phase]()
         await self.rig.check()
 
@@ -271,10 +285,17 @@ class Run:
     async def _collect(self) -> None:
         if not self._collected:
             self._collected = True
-            await self._phase("collect", self._script_or_default("collect"))
+            await self._phase("collect", self._gather())
+
+    async def _gather(self) -> None:
+        self._red_logs = await logs_of_red_tests(
+            self.rig.families, self._findings.tests.tests if self._findings else ()
+        )
+        await self._script_or_default("collect")
 
     async def pause(self) -> Result:
         await self._collect()
+        await self.family.pause()
         result = self._report(final=False)
         self.supervisor.signal = None
         return result
@@ -339,15 +360,17 @@ class Run:
         notes = list(dict.fromkeys(self.context.notes))
         if kept and self.context.scenario.layout.implementation == "compose":
             project = self.context.env["COMPOSE_PROJECT_NAME"]
-            notes.append(f"the stack is `docker compose -p {project}`; restart a service to load new code")
+            notes.append(f"the stack is `docker compose -p {project}`")
         result = replace(
             self._result,
             notes=notes,
+            part=self.context.scenario.part or UNSET,
             verified_by_script=self.phases.verified_by_script,
             file=shown(self.context.scenario.layout.main_file),
             seconds=round(time.time() - self._result.started_at, 3),
         )
-        return conclude(self.masker.within(self._findings.added_to(result) if self._findings else result))
+        result = with_logs(self._findings.added_to(result), self._red_logs) if self._findings else result
+        return conclude(self.masker.within(result))
 
     def _report(self, *, final: bool) -> Result:
         results, phase = self.context.results, "down" if final else "collect"

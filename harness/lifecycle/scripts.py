@@ -61,7 +61,11 @@ class RoundPhases:
 
     async def run_workload(self) -> None:
         self.round.is_used = True
+        if self._context.scenario.part:
+            await self.round.tests.run()
+            return
         await self.events.follow_source()
+        await self.round.tests.set_up()
         if not self._context.scenario.layout.script("run_workload"):
             await self.default_workload()
             return
@@ -91,6 +95,10 @@ class RoundPhases:
     async def verify(self) -> None:
         scenario, layout = self._context.scenario, self._context.scenario.layout
         self.round.is_used, self.verified_by_script, self.events.judgements = True, False, []
+        if scenario.part:
+            await self.round.tests.run()
+            await self.round.verify(only_tests_act=True)
+            return
         await self.events.follow_source()
         await self.round.tests.run()
         judging = self._verify_script() if layout.script("verify") else self.oracle() if scenario.oracle else None

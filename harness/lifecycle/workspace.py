@@ -34,6 +34,7 @@ def merge_layers(layout: Layout, directory: Path) -> None:
         elif source.is_file():
             # The owner may write to its copy, or a kept run could not be given a newer one.
             shutil.copyfile(source, directory / relative)
+            shutil.copystat(source, directory / relative)
             (directory / relative).chmod(source.stat().st_mode | 0o200)
 
 

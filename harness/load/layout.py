@@ -18,7 +18,7 @@ from harness.load.project import Project
 from harness.load.variables import Variables
 from harness.model.base import Invalid
 from harness.model.errors import Problem, Problems, Refused, suggestion
-from harness.model.scenario import ID_PATTERN, PHASES, ScenarioSettings, Sink
+from harness.model.scenario import HOOKS, ID_PATTERN, PHASES, ScenarioSettings, Sink
 
 _NO_STACK = ComposeFiles()
 _OTLP_SINKS = (Sink("capture", "otlp-grpc", 4317), Sink("capture", "otlp-http", 4318))
@@ -176,7 +176,7 @@ def _merged(scenario_id: str, layers: list[_Layer], variables: Variables) -> Lay
         env |= layer.setting("env", variables.adding(env)) or {}
     settings, files = ScenarioSettings(env=env), dict[str, Path]()
     for layer in layers:
-        own = layer.settings(lambda key: key != "env", variables.adding(env))
+        own = layer.settings(lambda key: key not in ("env", *HOOKS), variables.adding(env))
         own["secrets"] = tuple(dict.fromkeys((*own.get("secrets", ()), *settings.secrets)))
         settings = replace(settings, **own)
         files |= layer.files

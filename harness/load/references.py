@@ -6,39 +6,60 @@ from typing import Any
 
 from harness.model.base import Invalid
 from harness.model.errors import Problem, suggestion
-from harness.model.resources import Envelope, Environment, EnvironmentSpec, Service, Step, TestSpec
+from harness.model.resources import Envelope, Environment, EnvironmentSpec, Service, Step, Test
 from harness.model.template import is_template, templates_in
+from harness.model.written import StepsSpec, WrittenTest
 from harness.templates.filling import undefined_names
 from harness.templates.language import FIXTURE_NAMES, STEP_NAMES
 
 
 def check_names(written: Envelope[Any], file: Path) -> Iterator[Problem]:
-    """Each template uses only the names that are known where it stands."""
-    spec = written.spec
-    scopes: list[tuple[Any, Collection[str]]] = []
-    if isinstance(spec, TestSpec):
-        known = set(STEP_NAMES)
-        for step in spec.all_steps:
-            scopes.append((step, set(known)))
-            known.update(step.capture)
+    """Outside steps and fixtures, a template knows only `env`."""
+    spec, elsewhere = written.spec, list[Any]()
+    if isinstance(spec, WrittenTest):
+        elsewhere = [spec.request, spec.expect, spec.steps, spec.last, spec.cases, list(spec.fixtures.values())]
+    elif isinstance(spec, StepsSpec):
+        elsewhere = [spec]
     elif isinstance(spec, EnvironmentSpec):
-        scopes += [(fixture.then, FIXTURE_NAMES) for service in spec.services for fixture in service.fixtures]
-    scoped = {id(template) for part, _ in scopes for template in templates_in(part)}
-    scopes.append(([template for template in templates_in(written) if id(template) not in scoped], ()))
-    for part, names in scopes:
-        yield from undefined_names(
-            part, names, file, ": no earlier step captures '{}'" if isinstance(part, Step) else ""
-        )
+        elsewhere = [fixture.then for service in spec.services for fixture in service.fixtures]
+        yield from undefined_names(elsewhere, FIXTURE_NAMES, file)
+    scoped = set(map(id, templates_in(elsewhere)))
+    yield from undefined_names([one for one in templates_in(written) if id(one) not in scoped], (), file)
 
 
-def check_test(test: TestSpec, environment: Environment | None, *, alone: bool) -> Iterator[Invalid]:
+def undefined_in_test(test: Test, captured_before: Collection[str]) -> Iterator[Problem]:
+    """Each template uses only the names that are known where it stands."""
+    known, spec = {*STEP_NAMES, *captured_before}, test.spec
+    for step in spec.all_steps:
+        here = set(known)
+        for scope in step.scopes:
+            yield from undefined_names(scope.values, here, scope.file)
+            here.update(scope.values)
+        parts = [step.request, step.expect, step.capture, step.eventually] if step.has_templates else []
+        case = f" in the case {test.name.partition('[')[2][:-1]}" if spec.case else ""
+        why = case.replace("{", "{{").replace("}", "}}") + ": no earlier step captures '{}'"
+        yield from undefined_names(parts, here, step.origin.file, why)
+        known.update(step.captured)
+    known.update(spec.case.values if spec.case else ())
+    for fixture in (fixture for fixtures in spec.fixtures.values() for fixture in fixtures):
+        yield from undefined_names(fixture.then, {*known, *FIXTURE_NAMES}, test.file)
+        yield from undefined_names([fixture.when, fixture.times, fixture.delay, fixture.fault], known, test.file)
+
+
+def check_test(test: Test, environment: Environment | None, *, alone: bool) -> Iterator[Problem]:
     """`alone`: its Environment may be elsewhere."""
     services = {service.id: service for service in environment.spec.services} if environment else {}
-    for index, step in enumerate(test.all_steps):
-        place = ("steps", index) if test.steps else ()
-        faults = [*_check_order(step), *(_check_step(step, services) if environment or not alone else ())]
-        for fault in faults:
-            yield Invalid(str(fault), *place, *fault.path)
+    can_tell = environment or not alone
+    for step in test.spec.all_steps:
+        for fault in (*_check_order(step), *(_check_step(step, services) if can_tell else ())):
+            yield Problem(str(fault), step.origin.file, step.origin.lines.get(fault.path, step.origin.line))
+    mocks = {name: service for name, service in services.items() if service.mode == "mocked" and service.kind != "smtp"}
+    for name, fixtures in test.spec.fixtures.items() if can_tell else ():
+        line = test.line_of("fixtures", name)
+        if name not in mocks:
+            yield Problem(f"the Environment has no mock '{name}'; {suggestion(name, mocks)}", test.file, line)
+        elif any(side and side.protocol != mocks[name].kind for one in fixtures for side in (one.when, one.then)):
+            yield Problem(f"a fixture of '{name}' goes under '{mocks[name].kind}'", test.file, line)
 
 
 def _check_order(step: Step) -> Iterator[Invalid]:

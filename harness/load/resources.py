@@ -11,15 +11,19 @@ from harness import extensions
 from harness.load.documents import Document, from_node
 from harness.load.nodes import line_of, read_nodes
 from harness.load.references import check_names, check_test
+from harness.load.steps import Hooks, StepLoader
 from harness.load.strays import stray_tests
+from harness.load.tests import tests_of
 from harness.load.variables import Variables
 from harness.model.errors import Problem, Problems, Refused, suggestion
-from harness.model.resources import Envelope, EnvironmentSpec, Resource, TestPlan, TestSpec, TestSuiteSpec
+from harness.model.resources import Envelope, EnvironmentSpec, Resource, TestPlan, TestSuiteSpec
 from harness.model.selectors import Candidate
+from harness.model.written import StepsSpec, WrittenTest
 
 KINDS: dict[str, Any] = {
     "Environment": Envelope[EnvironmentSpec],
-    "Test": Envelope[TestSpec],
+    "Test": Envelope[WrittenTest],
+    "Steps": Envelope[StepsSpec],
     "TestSuite": Envelope[TestSuiteSpec],
 }
 Loaded = Document[Resource[Any]]
@@ -41,8 +45,9 @@ def resource_files(path: Path) -> list[Path]:
     return found
 
 
-def load_resources(file: Path, variables: Variables) -> list[Loaded]:
-    nodes = read_nodes(file)
+def load_resources(file: Path, loader: StepLoader) -> list[Loaded]:
+    """Shared steps are checked, and run only where they are used."""
+    nodes, variables = read_nodes(file), loader.variables
     if not nodes:
         raise Refused.at(file, "is empty; it needs kind and spec")
     problems = Problems()
@@ -51,10 +56,14 @@ def load_resources(file: Path, variables: Variables) -> list[Loaded]:
         with problems.gathering():
             kind = _kind(node, file)
             # Only a Test can wait for what the run sets.
-            own = variables.for_steps(in_scenario=variables.in_scenario and kind == "Test")
+            own = variables.for_steps(in_scenario=variables.in_scenario and kind in ("Test", "Steps"))
             document = from_node(node, file, KINDS[kind], own)
             written, templated = document.value, document.has_templates
             problems += check_names(written, file) if templated else []
+            if kind in ("Test", "Steps"):
+                tests = tests_of(document, loader) if kind == "Test" else []
+                loaded += [Document(test, file, node) for test in tests]
+                continue
             lines = {place: line_of(node, "spec", *place) for place in _checked_later(written.spec)}
             name = written.name or file.stem
             resource = Resource(kind, name, written.spec, str(file), line_of(node), written.id, lines, templated)
@@ -74,19 +83,19 @@ def _kind(node: Node, file: Path) -> str:
     written = [value.value for key, value in node.value if key.value == "kind"] if isinstance(node, MappingNode) else []
     if not written:
         remedy = "files that are not resources go in a folder whose name starts with _"
-        raise Refused.at(file, f"needs 'kind': Environment, Test or TestSuite; {remedy}", line_of(node))
+        raise Refused.at(file, f"needs 'kind': Environment, Test, Steps or TestSuite; {remedy}", line_of(node))
     name = str(written[0])
     if name.lower() not in _BY_LOWER_CASE:
         raise Refused.at(file, f"'{name[:80]}' is not a kind; {suggestion(name, KINDS)}", line_of(node, "kind"))
     return _BY_LOWER_CASE[name.lower()]
 
 
-def load_all(files: Iterable[Path], variables: Variables) -> list[Loaded]:
-    problems = Problems()
+def load_all(files: Iterable[Path], variables: Variables, hooks: Hooks | None = None) -> list[Loaded]:
+    problems, loader = Problems(), StepLoader(variables, hooks)
     loaded = []
     for file in {os.path.abspath(file): file for file in files}.values():
         with problems.gathering():
-            loaded += load_resources(file, variables)
+            loaded += load_resources(file, loader)
     problems.refuse_if_any()
     return loaded
 
@@ -101,12 +110,17 @@ def plan_tests(loaded: Sequence[Loaded], *, only_selected: bool = False, alone: 
     environments, tests = of_kind("Environment", loaded), of_kind("Test", loaded)
     for extra in environments[1:]:
         problems.append(extra.problem(f"is a second Environment, after {environments[0].file}; a run has one"))
-    candidates = [Candidate(test.value.name, test.value.id, test.value.spec.tags) for test in tests]
+    # A selector takes a Test with all of its cases.
+    cases: dict[Candidate, list[str]] = {}
+    for one in (test.value for test in tests):
+        whole = one.name.partition("[")[0] if one.spec.case else one.name
+        cases.setdefault(Candidate(whole, one.id, one.spec.tags), []).append(one.name)
+    candidates, by_name = list(cases), {candidate.name: names for candidate, names in cases.items()}
     suites = []
     for suite in of_kind("TestSuite", loaded):
         names, faults = suite.value.spec.selectors.select(candidates)
         problems += [suite.problem(str(fault), "spec", "selectors", *fault.path) for fault in faults]
-        suites.append((suite.value, names))
+        suites.append((suite.value, [case for name in names for case in by_name[name]]))
     if only_selected:
         chosen = {name for _, names in suites for name in names}
         tests = [test for test in tests if test.value.name in chosen]
@@ -115,14 +129,14 @@ def plan_tests(loaded: Sequence[Loaded], *, only_selected: bool = False, alone: 
         if complaint := extensions.unknown("protocols", service.kind):
             problems.append(environments[0].problem(complaint, "spec", "services", index, "kind"))
     for test in tests:
-        problems += [
-            test.problem(str(fault), "spec", *fault.path)
-            for fault in check_test(test.value.spec, environment, alone=alone)
-        ]
+        problems += check_test(test.value, environment, alone=alone)
     problems.refuse_if_any()
-    return TestPlan(
-        environment, tuple(sorted((test.value for test in tests), key=lambda test: test.name)), tuple(suites)
+    # Cases stay in the order in which they are written.
+    ordered = sorted(
+        (test.value for test in tests), key=lambda test: test.name.partition("[")[0] if test.spec.case else test.name
     )
+    to_run, skipped = (tuple(test for test in ordered if bool(test.spec.skip) is skip) for skip in (False, True))
+    return TestPlan(environment, to_run, tuple(suites), skipped)
 
 
 def _repeated_names(loaded: Sequence[Loaded]) -> Iterator[Problem]:
@@ -147,7 +161,7 @@ def plan_from_paths(paths: Sequence[Path], environment: Path | None, variables: 
         if not of_kind("Test", loaded):
             loaded += tests_beside([suite.file for suite in suites], variables)
     if environment:
-        chosen = of_kind("Environment", load_resources(environment, variables))
+        chosen = of_kind("Environment", load_resources(environment, StepLoader(variables)))
         if not chosen:
             raise Refused.at(environment, "holds no Environment")
         loaded = chosen + [document for document in loaded if document.value.kind != "Environment"]

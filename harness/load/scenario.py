@@ -5,13 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from harness import extensions
 from harness.evidence.parser import Origin, make_parser
 from harness.load.documents import Document, load
+from harness.load.hooks import load_hooks
 from harness.load.layout import Layout
 from harness.load.mounts import missing_mounts
 from harness.load.project import Project
+from harness.load.references import check_test
 from harness.load.resources import Loaded, load_all, of_kind, plan_tests, resource_files
+from harness.load.steps import Hooks
 from harness.load.strays import stray_files
 from harness.load.variables import Variables
 from harness.load.workload import check_workload
@@ -32,6 +37,8 @@ class Scenario:
     workload_tests: dict[str, list[str]]
     secret_values: tuple[str, ...]
     env: dict[str, str]
+    # If only some Tests are to run, how many of how many.
+    part: str | None = None
 
     @property
     def id(self) -> str:
@@ -54,18 +61,25 @@ def load_scenario(project: Project, layout: Layout, *, to_run: bool = True) -> S
     by_step: dict[str, list[Loaded]] = {}
     with problems.gathering():
         oracle = load(file, OracleConfig, variables).value if (file := layout.files.get("oracle.json")) else None
+    try:
+        before_all, hooks = load_hooks(layout, in_steps)
+    except Refused as refusal:
+        # All else may use what they capture.
+        raise Refused(*problems, *refusal.problems) from None
     with problems.gathering():
         if file := layout.yaml("workload"):
             workload = load(file, Workload, in_steps)
-            problems += check_workload(workload, layout, oracle)
-            by_step = dict(_tests_of_steps(workload, layout, in_steps))
+            problems += check_workload(workload, layout, oracle, hooks.known)
+            by_step = dict(_tests_of_steps(workload, layout, in_steps, hooks))
     with problems.gathering():
-        tests = _plan(layout, by_step, in_steps)
+        plan = _plan(layout, by_step, in_steps, hooks)
+        problems += check_test(before_all, plan.environment, alone=False) if before_all else ()
+        tests = replace(plan, before_all=before_all)
     with problems.gathering():
         problems += missing_mounts(project, layout)
     problems += _check_files(project, layout, tests, workload)
     if tests is not None and not problems:
-        problems += stray_files(layout, {test.file for test in tests.tests})
+        problems += stray_files(layout, {test.file for test in (*tests.tests, *tests.skipped)})
     for index, name in enumerate(layout.settings.secrets):
         if to_run and not variables.values.get(name):
             message = (
@@ -74,7 +88,9 @@ def load_scenario(project: Project, layout: Layout, *, to_run: bool = True) -> S
             problems.append(layout.problem(message, "secrets", index))
     problems.refuse_if_any()
     assert tests is not None
-    step_tests = {path: sorted(test.value.name for test in found) for path, found in by_step.items()}
+    step_tests = {
+        path: sorted(test.value.name for test in found if not test.value.spec.skip) for path, found in by_step.items()
+    }
     secrets = secret_values(project, layout) if to_run else ()
     return Scenario(layout, oracle, workload.value if workload else None, tests, step_tests, secrets, env)
 
@@ -89,20 +105,20 @@ def _merged(layout: Layout, relative: str) -> list[Path]:
 
 
 def _tests_of_steps(
-    workload: Document[Workload], layout: Layout, variables: Variables
+    workload: Document[Workload], layout: Layout, variables: Variables, hooks: Hooks
 ) -> Iterator[tuple[str, list[Loaded]]]:
     for place, step in workload.value.walk():
         for path in step.test_paths():
-            tests = of_kind("Test", load_all(_merged(layout, path), variables))
+            tests = of_kind("Test", load_all(_merged(layout, path), variables, hooks))
             if not tests:
                 raise Refused(workload.problem(f"there is no Test at '{path}'", *place, step.key))
             yield path, tests
 
 
-def _plan(layout: Layout, by_step: dict[str, list[Loaded]], variables: Variables) -> TestPlan:
+def _plan(layout: Layout, by_step: dict[str, list[Loaded]], variables: Variables, hooks: Hooks) -> TestPlan:
     environment = layout.yaml("environment")
     files = ([environment] if environment else []) + (_merged(layout, "tests") if "tests" in layout.files else [])
-    loaded = load_all(files, variables) + [test for tests in by_step.values() for test in tests]
+    loaded = load_all(files, variables, hooks) + [test for tests in by_step.values() for test in tests]
     plan = plan_tests(list({(os.path.abspath(d.file), d.value.line, d.value.name): d for d in loaded}.values()))
     if environment and not plan.environment:
         raise Refused.at(environment, "holds no Environment")
@@ -160,9 +176,18 @@ def _check_files(
     for name in project.settings.required_files.get(layout.family, ()):
         if not any((layer / name).exists() for layer in layout.layers):
             yield lacks(f"needs {name}, which harness.yaml requires of every {layout.family} scenario")
-    for test in tests.tests if tests and not layout.has_services else ():
-        if any(step.request.exec for step in test.spec.all_steps):
-            yield Problem("an exec request needs a stack; add compose.yaml", test.file, test.line)
+    for step in tests.steps if tests and not layout.has_services else ():
+        if step.request.exec:
+            yield Problem("an exec request needs a stack; add compose.yaml", step.origin.file, step.origin.line)
+    if (
+        tests
+        and tests.skipped
+        and not tests.tests
+        and "oracle.json" not in layout.files
+        and not layout.script("verify")
+    ):
+        yield lacks("has nothing to verify, since every Test is skipped; remove a `skip`")
+        return
     if tests is None or tests.tests:
         return
     if "oracle.json" not in layout.files and not layout.script("verify"):

@@ -11,9 +11,12 @@ from msgspec import inspect as shapes
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from harness import extensions
+from harness.load.files import existing_file, expected_part
 from harness.load.plain import PlainReader, is_null, is_plain, literal_in, typed
 from harness.matching.json import NOT_JSON, decode
 from harness.matching.operators import as_literal, check_matchers
+from harness.matching.paths import compiled, is_query
+from harness.matching.patterns import check_regex
 from harness.model.base import Invalid, parse_duration
 from harness.model.errors import suggestion
 from harness.model.resources import ExpectedCall
@@ -37,7 +40,7 @@ _NOUNS: dict[type, str] = {
 }
 _COLLECTIONS: dict[type, str] = {MappingNode: "a mapping", SequenceNode: "a list"}
 # Empty, any other key still says what is expected.
-_ADD_CHECKS = ("headers", "query", "metadata", "form", "body_contains", "message_contains")
+_ADD_CHECKS = ("headers", "query", "metadata", "form", "multipart", "body_contains", "message_contains")
 _FILL_IT = "say what is expected, or remove it"
 _REMEDIES = {
     "calls": "list the calls, or say `no_other_calls: true` to forbid any",
@@ -104,6 +107,14 @@ class TypedReader(PlainReader):
         marks, inner = shape.extra or {}, shape.type
         if "duration" in marks and isinstance(node, ScalarNode):
             return self.filled(node, parse_duration) if self.has_syntax(node) else parse_duration(node.value)
+        if "file" in marks and isinstance(node, ScalarNode) and not is_null(node):
+            beside = partial(existing_file, self.file.parent)
+            return self.filled(node, beside) if self.has_syntax(node) else beside(node.value)
+        if "parts" in marks and isinstance(node, MappingNode):
+            with self.marked("expected"):
+                parts = {key: expected_part(self.file.parent, part) for key, part in self.plain(node, depth).items()}
+            check_matchers(parts, required=False, negated="negated" in self.marks)
+            return parts
         with self.marked(*marks, *["expected"] * ("matcher" in marks)) if marks else nullcontext():
             if "json" in marks and _is_text(literal_in(node) or node):
                 value, meaning = self._json_text(node, name)
@@ -114,6 +125,10 @@ class TypedReader(PlainReader):
         pattern = getattr(inner, "pattern", None)
         if pattern and not is_template(value) and not re.search(pattern, value):
             raise Invalid(f"{name} must be {(shape.extra_json_schema or {})['description']}, not '{value}'")
+        if "path" in marks and not is_template(value) and is_query(value):
+            compiled(value)
+        if "pattern" in marks and not is_template(value):
+            check_regex(value)
         return value
 
     def _json_text(self, node: Node, name: str) -> tuple[str, Any]:

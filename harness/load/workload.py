@@ -1,6 +1,6 @@
 """What can be known of a workload before it runs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from harness.load.documents import Document
 from harness.load.layout import Layout
@@ -12,12 +12,17 @@ from harness.templates.filling import undefined_names
 from harness.templates.language import STEP_NAMES
 
 
-def check_names(document: Document[Workload]) -> Iterator[Problem]:
-    return undefined_names(document.value, STEP_NAMES, document.file) if document.has_templates else iter(())
+def check_names(document: Document[Workload], captured: Collection[str]) -> Iterator[Problem]:
+    return (
+        undefined_names(document.value, (*STEP_NAMES, *captured), document.file) if document.has_templates else iter(())
+    )
 
 
-def check_workload(document: Document[Workload], layout: Layout, oracle: OracleConfig | None) -> Iterator[Problem]:
-    yield from check_names(document)
+def check_workload(
+    document: Document[Workload], layout: Layout, oracle: OracleConfig | None, captured: Collection[str]
+) -> Iterator[Problem]:
+    """`captured` are the names that `before_all` captures."""
+    yield from check_names(document, captured)
     for place, step in document.value.walk():
         try:
             step.check(layout, oracle)

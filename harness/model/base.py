@@ -1,6 +1,7 @@
 """What the file formats are built from."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
@@ -34,6 +35,7 @@ Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", description="a variable's name, such as API_TOKEN")]
+File = Annotated[str, Meta(min_length=1, extra={"file": True}, description="A path, relative to this file.")]
 Command = Text | Annotated[tuple[str, ...], Meta(min_length=1)]
 
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
@@ -66,6 +68,11 @@ def argv(command: Command) -> list[str]:
     return ["sh", "-c", command] if isinstance(command, str) else list(command)
 
 
+def require_free_names(names: Iterable[str], *path: str | int) -> None:
+    if taken := sorted({"env", "unique", "uuid"}.intersection(names)):
+        raise Invalid(f"templates know '{taken[0]}' already; choose another name", *path, taken[0])
+
+
 class Address(NamedTuple):
     host: str
     port: int
@@ -96,7 +103,7 @@ def one_of(model: Struct, *names: str, required: bool = True) -> str | None:
     return given[0] if given else None
 
 
-def require_unique(values: "list[object] | tuple[object, ...]", what: str, field: str) -> None:
+def require_unique(values: Iterable[object], what: str, field: str) -> None:
     seen = set()
     for index, value in enumerate(values):
         if value in seen:

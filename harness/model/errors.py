@@ -55,6 +55,18 @@ class Unmet(RunError):
     """The system's failure, not the harness's: verify.sh said no, or rows that a workload waited for did not come."""
 
 
+class StackOutdated(Refused):
+    """A kept stack cannot follow a change to its files."""
+
+    @classmethod
+    def of(cls, scenario_id: str, cause: str) -> "StackOutdated":
+        return cls(Problem(f"{cause}; run `harness down {scenario_id}`, and start again"))
+
+    @property
+    def cause(self) -> str:
+        return str(self).partition(";")[0]
+
+
 class Problems(list[Problem]):
     """Gathers refusals, so that a user sees them all at once."""
 

@@ -1,9 +1,8 @@
 """Environment, Test and TestSuite."""
 
-from functools import cached_property
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from harness.model import wire
 from harness.model.base import (
@@ -17,9 +16,11 @@ from harness.model.base import (
     Text,
     Variable,
     one_of,
+    require_free_names,
     require_unique,
 )
 from harness.model.selectors import Selectors
+from harness.model.template import is_template, templates_in
 
 Spec = TypeVar("Spec")
 Identifier = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$", description="a protobuf name, such as Send")]
@@ -27,8 +28,27 @@ Package = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$", descri
 Semver = Annotated[str, Meta(pattern=r"^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$", description="a version such as 1.0.0")]
 BufModule = Annotated[str, Meta(pattern=r"^buf\.build/[\w-]+/[\w.-]+$", description="buf.build/OWNER/NAME")]
 CapturePath = Annotated[
-    str, Meta(pattern=r"^(\$|status|text|stdout|stderr|headers|metadata)", description="a path such as $.items[0].id")
+    str,
+    Meta(
+        pattern=r"^(\$|status|text|stdout|stderr|headers|metadata|query|path|url|subject|html|to|from)",
+        description="a path such as $.items[0].id",
+        extra={"path": True},
+    ),
 ]
+
+
+class RegexCapture(Model, frozen=True):
+    """The first group of the first match, or the whole match. It searches the text, or what is `in` that path."""
+
+    regex: Annotated[str, Meta(min_length=1, extra={"pattern": True})]
+    within: CapturePath | None = field(default=None, name="in")
+
+    def __str__(self) -> str:
+        return self.regex
+
+
+Capture = CapturePath | RegexCapture
+Captures = dict[Variable, Capture]
 
 
 class PerProtocol(Model, frozen=True, kw_only=True):
@@ -88,7 +108,7 @@ class ProtoMessage(Model, frozen=True):
     fields: tuple[ProtoField, ...] = ()
 
     def __post_init__(self) -> None:
-        require_unique([field.name for field in self.fields], "the field", "fields")
+        require_unique([one.name for one in self.fields], "the field", "fields")
 
 
 class ProtoMethod(Model, frozen=True):
@@ -146,14 +166,14 @@ class Service(Model, frozen=True):
     def __post_init__(self) -> None:
         wire.check_address(self.address, "address")
         real = self.mode == "real"
-        for field, belongs, owner in (
-            ("fixtures", not real, "a mocked service"),
+        for key, belongs, owner in (
+            ("fixtures", not real and bool(self.fixtures), "a mocked service"),
             ("http_target", real and self.kind == "http", "a real http service"),
             ("grpc_target", real and self.kind == "grpc", "a real grpc service"),
             ("proto", self.kind == "grpc", "a grpc service"),
         ):
-            if belongs != bool(getattr(self, field)):
-                raise Invalid(f"{owner} needs '{field}'" if belongs else f"only {owner} takes '{field}'", field)
+            if belongs != bool(getattr(self, key)):
+                raise Invalid(f"{owner} needs '{key}'" if belongs else f"only {owner} takes '{key}'", key)
         if self.http_target:
             wire.check_url(self.http_target, "http_target")
         if self.grpc_target:
@@ -186,12 +206,51 @@ class Request(PerProtocol, frozen=True):
     exec: wire.ExecRequest | None = None
 
 
+class CountRange(Model, frozen=True, rename=lambda name: f"${name}"):
+    gte: Count | None = None
+    gt: Count | None = None
+    lte: Count | None = None
+    lt: Count | None = None
+
+    def __post_init__(self) -> None:
+        if any(map(is_template, (self.gte, self.gt, self.lte, self.lt))):
+            return
+        if self.most is None and not self.least:
+            raise Invalid("every count is in this range, so it checks nothing; give $gte above 0, or $lte")
+        if self.most is not None and self.most < self.least:
+            raise Invalid("no count is in this range; correct its bounds")
+
+    @property
+    def least(self) -> int:
+        return max(self.gte or 0, 0 if self.gt is None else self.gt + 1)
+
+    @property
+    def most(self) -> int | None:
+        bounds = (self.lte, None if self.lt is None else self.lt - 1)
+        return min((bound for bound in bounds if bound is not None), default=None)
+
+
 class ExpectedCall(PerProtocol, frozen=True):
     role = "call"
     service_id: Text
-    count: Count | None = None
+    count: Count | CountRange | None = None
+    capture: Captures = {}
     http: wire.HttpPattern | None = None
     grpc: wire.GrpcPattern | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_free_names(self.capture, "capture")
+        if self.capture and not templates_in(self.count) and not self.least:
+            raise Invalid("there may be no call to capture from; expect at least one", "capture")
+
+    @property
+    def least(self) -> int:
+        return self.count.least if isinstance(self.count, CountRange) else 1 if self.count is None else self.count
+
+    @property
+    def most(self) -> int | None:
+        return self.count.most if isinstance(self.count, CountRange) else self.count
 
 
 class Expect(PerProtocol, frozen=True):
@@ -202,6 +261,7 @@ class Expect(PerProtocol, frozen=True):
     calls: tuple[ExpectedCall, ...] = ()
     calls_in_order: bool = False
     no_other_calls: bool = False
+    within: Duration | None = None
 
     @property
     def concerns_calls(self) -> bool:
@@ -211,36 +271,53 @@ class Expect(PerProtocol, frozen=True):
 Checks = Annotated[Expect, Meta(extra={"check": True})]
 
 
-class Step(Model, frozen=True):
+class Origin(NamedTuple):
+    """`lines` places the parts of a step that are checked later."""
+
+    file: str
+    line: int
+    lines: dict[tuple[str | int, ...], int]
+
+
+class Scope(Struct, frozen=True):
+    """The values of a case, or those that a `use` gives."""
+
+    values: dict[str, Any]
+    file: str
+
+
+class Step(Struct, frozen=True):
+    """`scopes` run from the outermost inward."""
+
     request: Request
-    expect: Checks
-    capture: dict[Variable, CapturePath] = {}
-    eventually: Duration | None = None
+    expect: Expect
+    capture: dict[str, Capture]
+    eventually: float | None
+    name: str
+    origin: Origin
+    scopes: tuple[Scope, ...]
+    has_templates: bool
 
-    def __post_init__(self) -> None:
-        if taken := sorted(self.capture.keys() & {"env", "unique", "uuid"}):
-            raise Invalid(f"templates know '{taken[0]}' already; capture under another name", "capture", taken[0])
-        if self.request.protocol != self.expect.protocol:
-            raise Invalid(f"the request is {self.request.protocol}, so expect '{self.request.protocol}' too", "expect")
+    @property
+    def captured(self) -> list[str]:
+        return [*self.capture, *(name for call in self.expect.calls for name in call.capture)]
 
 
-class TestSpec(Model, frozen=True, dict=True):
-    tags: tuple[Text, ...] = ()
-    request: Request | None = None
-    expect: Checks | None = None
-    steps: Annotated[tuple[Step, ...], Meta(min_length=1)] | None = None
-    timeout: Duration = 30.0
+class TestSpec(Struct, frozen=True):
+    """One case of a Test, as it runs. The steps of `cleanup` run whatever happens."""
 
-    def __post_init__(self) -> None:
-        require_unique(self.tags, "the tag", "tags")
-        if self.steps and (self.request or self.expect):
-            raise Invalid("give either steps, or request and expect", "steps")
-        if not self.all_steps:
-            raise Invalid(f"'{'expect' if self.request else 'request'}' is missing")
+    steps: tuple[Step, ...]
+    cleanup: tuple[Step, ...] = ()
+    tags: tuple[str, ...] = ()
+    timeout: float = 30.0
+    fixtures: dict[str, tuple[Fixture, ...]] = {}
+    case: Scope | None = None
+    skip: str | None = None
+    written: Any = None
 
-    @cached_property
+    @property
     def all_steps(self) -> tuple[Step, ...]:
-        return (Step(self.request, self.expect),) if self.request and self.expect else self.steps or ()
+        return self.steps + self.cleanup
 
 
 class TestSuiteSpec(Model, frozen=True):
@@ -286,6 +363,12 @@ class TestPlan(Struct, frozen=True):
     environment: Environment | None = None
     tests: tuple[Test, ...] = ()
     suites: tuple[tuple[Resource[TestSuiteSpec], list[str]], ...] = ()
+    skipped: tuple[Test, ...] = ()
+    before_all: Test | None = None
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for test in (self.before_all, *self.tests) if test for step in test.spec.all_steps]
 
     @property
     def services(self) -> tuple[Service, ...]:

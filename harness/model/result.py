@@ -127,7 +127,10 @@ class StepRecord(Struct, frozen=True):
 
 
 class TestExecution(Struct, frozen=True):
-    """`request`, `response` and `expect` are those of the last step that ran."""
+    """`request`, `response` and `expect` are those of the last step that ran, and `step` is its name.
+
+    `logs` has what each service logged meanwhile, if it is red.
+    """
 
     id: str
     test_name: str
@@ -145,6 +148,8 @@ class TestExecution(Struct, frozen=True):
     calls_omitted: int = 0
     deviations: list[Deviation] = []
     error: str | None = None
+    step: str | UnsetType = UNSET
+    logs: dict[str, str] | UnsetType = UNSET
 
     @property
     def cause(self) -> str:
@@ -202,6 +207,10 @@ class Result(Struct, frozen=True, kw_only=True):
     troubles: list[Trouble] = []
     verified_by_script: bool = False
     closing: Closing | UnsetType = UNSET
+    # By Test, why it was skipped.
+    skipped: dict[str, str] | UnsetType = UNSET
+    # If only some Tests were run, how many of how many.
+    part: str | UnsetType = UNSET
     faults: list[Fault] = []
     services: list[ServiceState] = []
     unused_fixtures: list[str] = []

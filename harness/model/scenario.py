@@ -6,10 +6,12 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta
 
 from harness.model.base import Duration, Invalid, Model, Port, Prose, Text, Variable, require_unique
+from harness.model.written import WrittenStep
 
 PhaseName = Literal["up", "run_workload", "verify", "collect", "down"]
 PHASES: tuple[PhaseName, ...] = get_args(PhaseName)
 MAIN_PHASES = PHASES[:3]
+HOOKS = ("before_all", "before_each", "after_each")
 # The usual one outlasts a poll or retry of one second.
 _SHORT_WINDOW, _WINDOW, _LONGEST_WINDOW = 0.5, 1.5, 10.0
 ID_PATTERN = re.compile(r"[a-z0-9][a-z0-9-]*")
@@ -97,6 +99,9 @@ class ScenarioSettings(Model, frozen=True):
     manual: Text | None = None
     compose: ComposeSettings | None = None
     readiness: Literal["early", "engine"] = "early"
+    before_all: tuple[WrittenStep, ...] = ()
+    before_each: tuple[WrittenStep, ...] = ()
+    after_each: tuple[WrittenStep, ...] = ()
     kind: Kind = Kind()
 
     def __post_init__(self) -> None:

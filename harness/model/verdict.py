@@ -10,6 +10,7 @@ _AFTER_JUDGING = ("collect", "down")
 
 def conclude(result: Result) -> Result:
     status, reason = _verdict(result)
+    reason += f" (only a part of the scenario was run: {result.part})" if result.part else ""
     errors = [trouble.message for trouble in result.troubles if trouble.status == "error"]
     error = reason if status == "error" else next(iter(errors), None)
     return replace(result, status=status, passed=status == "passed", reason=reason, error=error)
@@ -65,8 +66,9 @@ def _checks(result: Result) -> list[tuple[Status, str]]:
     if result.tests:
         status = worst(test.status for test in result.tests)
         total = plural(len(result.tests), "test")
+        skipped = f", and {len(result.skipped)} skipped" if result.skipped else ""
         if status == "passed":
-            checks.append((status, f"{total} passed{_basis_of_calls(result.closing or None)}"))
+            checks.append((status, f"{total} passed{skipped}{_basis_of_calls(result.closing or None)}"))
         else:
             red = [test for test in result.tests if worst([test.status]) == status]
             verb = "failed" if status == "failed" else "could not be judged"

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from msgspec import UNSET, Meta
 
-from harness.model.base import Address, Command, Invalid, Model, Text
+from harness.model.base import Address, Command, File, Invalid, Model, Text, Variable, one_of
 from harness.model.errors import suggestion
 from harness.model.template import is_template
 
@@ -86,16 +86,40 @@ def _check_metadata(metadata: Multimap) -> None:
             raise Invalid(f"'{name}' is not gRPC metadata: {rule}", "metadata", name)
 
 
+class FilePart(Model, frozen=True):
+    file: File
+    filename: Text | None = None
+    content_type: Text | None = None
+
+
+class Tls(Model, frozen=True):
+    ca_file: File | None = None
+    insecure: Literal[True] | None = None
+
+    def __post_init__(self) -> None:
+        one_of(self, "ca_file", "insecure")
+
+
+class ExpectedEvent(Model, frozen=True):
+    """A server-sent event. A mapping or a list under `data` is compared with the data as JSON."""
+
+    event: str | Matcher | None = None
+    id: str | Matcher | None = None
+    data: Annotated[Any, Meta(extra={"expected": True})] = UNSET
+
+
 class HttpContent(Model, frozen=True, kw_only=True):
     headers: Multimap = {}
     body: Json = UNSET
     text: str | None = None
     form: Multimap | None = None
+    multipart: dict[str, str | FilePart | tuple[str | FilePart, ...]] | None = None
+    body_file: File | None = None
 
     def __post_init__(self) -> None:
         check_headers(self.headers, "headers")
         given = ["body"] * (self.body is not UNSET) + [
-            key for key in ("text", "form") if getattr(self, key) is not None
+            key for key in ("text", "form", "multipart", "body_file") if getattr(self, key) is not None
         ]
         if given[1:]:
             raise Invalid(f"'{given[0]}' and '{given[1]}' exclude each other; keep one", given[1])
@@ -105,6 +129,7 @@ class HttpRequest(HttpContent, frozen=True):
     method: Method
     url: str
     query: Multimap = {}
+    tls: Tls | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -121,11 +146,14 @@ class ExpectedHttpContent(Model, frozen=True, kw_only=True):
     body_contains: ExpectedJson = UNSET
     text: str | Matcher | None = None
     form: ExpectedMultimap = {}
+    multipart: Annotated[dict[str, Any], Meta(extra={"parts": True})] = {}
+    body_file: File | None = None
 
 
 class HttpExpect(ExpectedHttpContent, frozen=True):
     status: HttpStatus | Matcher
     url: str | Matcher | None = None
+    events: Annotated[tuple[ExpectedEvent, ...], Meta(min_length=1)] | None = None
 
 
 class HttpPattern(ExpectedHttpContent, frozen=True):
@@ -134,6 +162,10 @@ class HttpPattern(ExpectedHttpContent, frozen=True):
     method: Method | Matcher
     path: UrlPath | Matcher
     query: ExpectedMultimap = {}
+
+    def __post_init__(self) -> None:
+        if isinstance(self.path, dict) and "\\?" in str(self.path.get("$regex", "")):
+            raise Invalid("a path has no query, so this pattern could never match; use 'query' for that part", "path")
 
 
 class GrpcRequest(Model, frozen=True):
@@ -192,9 +224,14 @@ class GrpcPattern(GrpcWhen, frozen=True):
 class ExecRequest(Model, frozen=True):
     service: Text
     command: Command
+    stdin: str | None = None
+    env: dict[Variable, str] = {}
+    user: Text | None = None
 
 
 class ExecExpect(Model, frozen=True):
     exit_code: int | Matcher = 0
     stdout: str | Matcher | None = None
     stderr: str | Matcher | None = None
+    body: ExpectedJson = UNSET
+    body_contains: ExpectedJson = UNSET

@@ -1,6 +1,7 @@
 """What a protocol gives the runner. An installed protocol subclasses Driver too."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ from harness.model.errors import RunError
 from harness.model.resources import Service, TestPlan
 from harness.model.result import Deviation
 from harness.model.settings import Settings
+from harness.model.wire import ExecRequest
 from harness.protocols.calls import Observed
 from harness.protocols.fixtures import FixtureTable
 from harness.protocols.journal import Journal
@@ -18,7 +20,9 @@ from harness.system.listener import Listener
 from harness.system.output import Output
 
 Check = Callable[[Any], Iterator[Deviation]]
-Execute = Callable[[str, Sequence[str]], Awaitable[Output]]
+Execute = Callable[[ExecRequest], Awaitable[Output]]
+# When, on the loop's clock, the request that is being sent runs out of time.
+ANSWER_BY: ContextVar[float | None] = ContextVar("answer_by", default=None)
 
 
 # The field of a deviation that holds only if nothing else of its step shows that the right page answered.

@@ -6,9 +6,8 @@ from typing import Any
 
 from msgspec import UNSET
 
-from harness.matching.compare import TEXT, WHOLE, deviation
-from harness.matching.json import NOT_JSON, brief, decode_received
-from harness.model.base import argv
+from harness.matching.compare import SUBSET, TEXT, WHOLE, deviation
+from harness.matching.json import NOT_JSON, brief, decode, decode_received
 from harness.model.errors import Refused
 from harness.model.result import Deviation
 from harness.model.wire import ExecExpect, ExecRequest
@@ -26,6 +25,10 @@ class Finished:
     @property
     def summary(self) -> str:
         return f"exit code {self.exit_code}"
+
+    @property
+    def text(self) -> str:
+        return self.stdout
 
     @property
     def payload(self) -> Any:
@@ -48,7 +51,7 @@ class ExecDriver(Driver):
 
     async def send(self, request: ExecRequest, expect: ExecExpect, tags: dict[str, str]) -> Finished:
         assert self.surroundings.execute
-        code, stdout, stderr = await self.surroundings.execute(request.service, argv(request.command))
+        code, stdout, stderr = await self.surroundings.execute(request)
         return Finished(code, stdout.rstrip("\r\n"), stderr.rstrip("\r\n"))
 
     def response_check(self, request: ExecRequest, expect: ExecExpect) -> Check:
@@ -60,5 +63,12 @@ class ExecDriver(Driver):
                 if (wanted := getattr(expect, field)) is not None:
                     wanted = wanted.rstrip("\r\n") if isinstance(wanted, str) else wanted
                     yield from TEXT.differences(wanted, getattr(seen, field), field)
+            for comparer, body in ((WHOLE, expect.body), (SUBSET, expect.body_contains)):
+                if body is not UNSET and seen.payload is UNSET:
+                    yield deviation("body", body, seen.stdout, f"expected JSON, got {brief(seen.stdout)}")
+                elif body is not UNSET:
+                    yield from comparer.differences(
+                        decode(body) if isinstance(body, str) else body, seen.payload, "body"
+                    )
 
         return differences

@@ -3,7 +3,10 @@
 import asyncio
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import chain
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from harness.model.base import Invalid
 from harness.model.errors import RunError
@@ -12,7 +15,7 @@ from harness.model.result import Deviation
 from harness.protocols.calls import Call
 from harness.protocols.journal import Journal
 from harness.templates.filling import filled
-from harness.templates.language import new_uuid, now
+from harness.templates.language import Values, new_uuid, now
 
 _WHAT_IS_CALLED = ("method", "path", "service")
 
@@ -35,18 +38,49 @@ def distance(differences: Sequence[Deviation]) -> tuple[float, int]:
 
 
 class FixtureTable:
-    def __init__(self, service: Service, conditions: Sequence[Condition], journal: Journal) -> None:
-        self._service = service
-        self._conditions = conditions
+    """`fixtures` only grows, so that a place in it means the same for good. `prepare` is called for each in turn."""
+
+    def __init__(self, service: Service, prepare: Callable[[Fixture], Condition], journal: Journal) -> None:
+        self.service_id = service.id
+        self.fixtures: list[Fixture] = []
+        self._prepare = prepare
         self._journal = journal
+        self._conditions: list[Condition] = []
+        self._labels: list[str] = []
+        self._values: dict[int, Values] = {}
+        self._of_tests: dict[str, dict[int, int]] = {}
+        self.load(service.fixtures)
+
+    def _add(self, fixture: Fixture, label: str) -> int:
+        self._conditions.append(self._prepare(fixture))
+        self.fixtures.append(fixture)
+        self._labels.append(label)
+        return len(self.fixtures) - 1
+
+    def load(self, fixtures: Sequence[Fixture]) -> None:
+        """The Environment's, in place of any earlier ones."""
+        self._shared = [self._add(fixture, f"fixture {number}") for number, fixture in enumerate(fixtures, 1)]
         self._unkeyed: list[int] = []
         self._by_key: dict[Hashable, list[int]] = {}
-        for index, condition in enumerate(conditions):
-            if condition.key is None:
+        for index in self._shared:
+            if (key := self._conditions[index].key) is None:
                 for candidates in (self._unkeyed, *self._by_key.values()):
                     candidates.append(index)
             else:
-                self._by_key.setdefault(condition.key, list(self._unkeyed)).append(index)
+                self._by_key.setdefault(key, list(self._unkeyed)).append(index)
+
+    def set_for_test(self, test: str, fixtures: Sequence[Fixture], values: Values) -> None:
+        """They are tried first, for that Test's calls alone. One that it has already keeps its count of answers."""
+        had, own = self._of_tests.get(test, {}), {}
+        for number, written in enumerate(fixtures, 1):
+            if (index := had.get(id(written))) is None:
+                fixed = {key: filled(getattr(written, key), values) for key in ("when", "times", "delay", "fault")}
+                index = self._add(replace(written, **fixed), f"the Test's fixture {number}")
+            own[id(written)], self._values[index] = index, values
+        self._of_tests[test] = own
+
+    def _own(self, call: Call) -> list[int]:
+        return [index for test in call.tests for index in self._of_tests.get(test, {}).values()]
 
     def choose(self, call: Call, key: Hashable) -> int | None:
         """The first match in file order. Without one, the call is marked as a miss."""
@@ -55,15 +89,16 @@ class FixtureTable:
         try:
             return self._first_match(call, key)
         except RunError as error:
-            self._journal.log.failures.append(f"{self._service.id} could not answer {call.request.summary}: {error}")
+            self._journal.log.failures.append(f"{self.service_id} could not answer {call.request.summary}: {error}")
             return None
 
     def _first_match(self, call: Call, key: Hashable) -> int | None:
-        for index in self._by_key.get(key, self._unkeyed):
+        own = [i for i in self._own(call) if self._conditions[i].key in (key, None)] if self._of_tests else ()
+        for index in chain(own, self._by_key.get(key, self._unkeyed)):
             condition = self._conditions[index]
             if condition.key_only or next(condition.differences(call.request), None) is None:
-                log, name = self._journal.log, self._service.id
-                if times := self._service.fixtures[index].times:
+                log, name = self._journal.log, self.service_id
+                if times := self.fixtures[index].times:
                     if log.answers[name, index, call.tests] >= times:
                         continue
                     log.answers[name, index, call.tests] += 1
@@ -73,32 +108,36 @@ class FixtureTable:
         return None
 
     def missed(self, call: Call, why: Deviation) -> None:
-        message = f"{self._service.id} has no fixture for {call.request.summary}; {why.message}"
-        call.miss = Deviation(f"fixtures.{self._service.id}.{why.field}", why.expected, why.actual, message)
+        message = f"{self.service_id} has no fixture for {call.request.summary}; {why.message}"
+        call.miss = Deviation(f"fixtures.{self.service_id}.{why.field}", why.expected, why.actual, message)
         self._journal.on_miss(call)
 
     def _nearest(self, call: Call) -> Deviation:
-        differences = [list(condition.differences(call.request)) for condition in self._conditions]
-        index = min(range(len(differences)), key=lambda index: distance(differences[index]))
+        differences = {
+            i: list(self._conditions[i].differences(call.request)) for i in (*self._own(call), *self._shared)
+        }
+        if not differences:
+            return Deviation("fixtures", None, None, "it has none")
+        index = min(differences, key=lambda index: distance(differences[index]))
         nearest = f"the nearest is {self._name(index)}"
         if not differences[index]:
-            times = self._service.fixtures[index].times
+            times = self.fixtures[index].times
             return Deviation("times", times, (times or 0) + 1, f"{nearest}, which is used up (times: {times})")
         first = differences[index][0]
         return Deviation(first.field, first.expected, first.actual, f"{nearest}, which differs in {first.message}")
 
     def _name(self, index: int) -> str:
-        return f"fixture {index + 1} ({self._conditions[index].label})"
+        return f"{self._labels[index]} ({self._conditions[index].label})"
 
     def unused(self) -> list[str]:
-        name, used = self._service.id, self._journal.log.used_fixtures
-        return [f"{name}: {self._name(i)}" for i in range(len(self._conditions)) if (name, i) not in used]
+        name, used = self.service_id, self._journal.log.used_fixtures
+        return [f"{name}: {self._name(i)}" for i in self._shared if (name, i) not in used]
 
     def answer(self, call: Call, index: int, request: Callable[[], dict[str, Any]]) -> Any:
         """A fixture's `then`, filled in for this call. Where it cannot be, the call is marked as a miss."""
         try:
-            values = {"request": request(), "now": now(), "uuid": new_uuid}
-            return filled(self._service.fixtures[index].then, values).part
+            values = {**self._values.get(index, {}), "request": request(), "now": now(), "uuid": new_uuid}
+            return filled(self.fixtures[index].then, values).part
         except Invalid as fault:
             self.missed(call, Deviation("then", None, None, f"{self._name(index)} cannot answer it: {fault}"))
             return None

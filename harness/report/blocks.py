@@ -66,7 +66,8 @@ def red_tests(result: Result) -> list[TestExecution]:
 
 
 def test_heading(test: TestExecution) -> Iterator[Block]:
-    step = f" in step {len(test.earlier_steps) + 1}" if test.earlier_steps else ""
+    step = f" in step {len(test.earlier_steps) + 1}" if test.earlier_steps or test.step else ""
+    step += f" ({test.step})" if test.step else ""
     yield Block("heading", f"Test {test.test_name}: {test.status}{step}")
     if test.file:
         yield Block("text", f"{test.file}:{test.line}")
@@ -88,6 +89,8 @@ def test_evidence(test: TestExecution) -> Iterator[Block]:
             for c, body in zip(test.calls, sent, strict=True)
         ]
         yield table(["boundary", "call", "content", "answer"], rows, 15)
+    for service, lines in (test.logs or {}).items():
+        yield Block("code", lines, f"What {service} logged meanwhile")
 
 
 def test_blocks(test: TestExecution) -> Iterator[Block]:
@@ -117,7 +120,8 @@ def overview_blocks(result: Result) -> Iterator[Block]:
 
 
 def remarks(result: Result) -> list[str]:
-    return [*result.notes, *(f"unused fixture: {name}" for name in result.unused_fixtures)]
+    skipped = (f"skipped {name}: {why}" for name, why in (result.skipped or {}).items())
+    return [*result.notes, *skipped, *(f"unused fixture: {name}" for name in result.unused_fixtures)]
 
 
 def service_blocks(result: Result, *, logs: bool) -> Iterator[Block]:
@@ -132,6 +136,12 @@ def service_blocks(result: Result, *, logs: bool) -> Iterator[Block]:
             yield Block("code", service.log_tail, f"Last lines of {service.name}")
 
 
+def _tests_show_logs(result: Result) -> bool:
+    """And nothing else is wrong, so the end of each log would only bury them."""
+    red = red_tests(result)
+    return bool(red) and all(test.logs for test in red) and not result.troubles and not result.oracle
+
+
 def explanation(result: Result) -> Iterator[Block]:
     yield from trouble_blocks(result)
     if result.oracle:
@@ -144,4 +154,4 @@ def explanation(result: Result) -> Iterator[Block]:
         yield table(
             ["phase", "status", "time"], [[p.name, p.status, format_duration(p.seconds)] for p in result.phases]
         )
-    yield from service_blocks(result, logs=not result.passed)
+    yield from service_blocks(result, logs=not result.passed and not _tests_show_logs(result))

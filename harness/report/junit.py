@@ -31,7 +31,10 @@ def _suite(result: Result) -> Markup:
         problem = tag(element, account(result), message=result.reason[:1000]) if element else None
         cases.insert(0, _case(result.scenario, result.scenario, result.seconds, problem, result.file))
         statuses.append(result.status)
-    counts = {"tests": len(cases), "failures": statuses.count("failed"), "errors": statuses.count("error")}
+    for name, why in (result.skipped or {}).items():
+        cases.append(_case(name, result.scenario, 0, tag("skipped", message=why), None))
+    counts = {"skipped": len(result.skipped)} if result.skipped else {}
+    counts |= {"tests": len(cases), "failures": statuses.count("failed"), "errors": statuses.count("error")}
     return tag("testsuite", "\n", cases, name=result.scenario, time=f"{result.seconds:.3f}", **counts)
 
 

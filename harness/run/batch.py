@@ -20,6 +20,7 @@ from harness.owner.client import Handle, Outcome, kept_runs
 from harness.owner.reaper import reap_dead_runs
 from harness.report.files import write_reports
 from harness.run.checks import load_checked
+from harness.run.part import only_tests
 from harness.run.recording import Recorder
 from harness.run.selection import Chosen, Selection, choose
 from harness.store.directory import claim, seal, withdraw
@@ -38,6 +39,7 @@ class Options:
     keep: bool = False
     phases: tuple[str, ...] = ()
     build: bool = True
+    tests: tuple[str, ...] = ()
     results: Path | None = None
     invocation: str = field(default_factory=new_id)
 
@@ -48,6 +50,7 @@ class _Job:
     label: str
     results: Path
     id: str
+    phases: tuple[str, ...]
 
 
 def _chosen_results(options: Options) -> Path | None:
@@ -88,27 +91,37 @@ class Batch:
             directory = chosen if chosen and alone else (chosen or self._project.results) / name
             try:
                 scenario = load_checked(self._project, name)
-                self._check_phases(name)
+                scenario = only_tests(scenario, options.tests) if options.tests else scenario
+                phases = self._phases(name)
             except Refused as refusal:
                 problems += refusal.problems
                 continue
             for turn in range(1, options.repeat + 1):
                 label = name if options.repeat == 1 else f"{name}.{turn}"
                 jobs.append(
-                    _Job(scenario, label, directory if options.repeat == 1 else directory.with_name(label), new_id())
+                    _Job(
+                        scenario,
+                        label,
+                        directory if options.repeat == 1 else directory.with_name(label),
+                        new_id(),
+                        phases,
+                    )
                 )
         problems.refuse_if_any()
         return jobs
 
-    def _check_phases(self, name: str) -> None:
-        phases = self._options.phases
-        kept = bool((phases or self._options.keep) and kept_runs(self._project, name))
+    def _phases(self, name: str) -> tuple[str, ...]:
+        """None for a whole run. With `--keep` or `--test`, a kept stack gets a new round."""
+        options, phases = self._options, self._options.phases
+        is_round = options.keep or (options.tests and options.repeat == 1)
+        kept = bool((phases or is_round) and kept_runs(self._project, name))
         if phases and "up" not in phases and not kept:
             raise Refused.because(f"no run of {name} is kept; start one with --keep or --phase up")
-        if kept and ("up" in phases or not phases):
+        if kept and "up" in phases:
             raise Refused.because(
                 f"a run of {name} is kept already; go on with a later --phase, or run `harness down {name}`"
             )
+        return phases or (("run_workload", "verify") if kept else ())
 
     def interrupt(self, number: int) -> None:
         self.signal = self.signal or number
@@ -141,7 +154,7 @@ class Batch:
         outcomes: dict[str, Outcome] = {}
         running: dict[Future[Outcome], _Job] = {}
         with taking_signals(self.interrupt), Recorder.of(self._project) as recorder, self._pool(limit) as pool:
-            for job in () if self._options.phases else waiting:
+            for job in (job for job in waiting if not job.phases):
                 recorder.scheduled(job.id, "scenario", job.scenario.id)
             while waiting or running:
                 unfinished = {job.scenario.id for job in (*waiting, *running.values())}
@@ -180,18 +193,18 @@ class Batch:
 
     def _drive(self, job: _Job, progress: Callable[[Progress], None], recorder: Recorder) -> Outcome:
         options = self._options
-        if options.phases and "up" not in options.phases:
+        keep = (options.keep or bool(job.phases)) and "down" not in job.phases
+        if job.phases and "up" not in job.phases:
             handle = Handle.attach(*kept_runs(self._project, job.scenario.id)[-1])
         else:
-            handle = Handle.start(self._project, job.scenario, job.results, self._invocation, options.test_jobs, job.id)
+            handle = Handle.start(self._project, job.scenario, job.results, self._invocation, options.test_jobs, job.id, keep=keep)
         self._handles.add(handle)
         if self.signal:
             handle.interrupt(self.signal)
-        if not options.phases:
+        if not job.phases:
             recorder.running(job.id, "scenario", job.scenario.id)
-        keep = (options.keep or bool(options.phases)) and "down" not in options.phases
         try:
-            return handle.drive(options.phases, progress, keep=keep, scenario=job.scenario)
+            return handle.drive(job.phases, progress, keep=keep, scenario=job.scenario)
         finally:
             self._handles.discard(handle)
 

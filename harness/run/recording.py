@@ -131,7 +131,10 @@ def _resource_entries(resources: list[Resource[Any]], secrets: Iterable[str], no
 
     masker = Masker.random(secrets)
     credentials = Credentials()
-    specs = [credentials.masked_within(as_data(resource.spec), masker.mask) for resource in resources]
+    specs = [
+        credentials.masked_within(as_data(getattr(resource.spec, "written", resource.spec)), masker.mask)
+        for resource in resources
+    ]
     for resource, spec in zip(resources, masker.including(credentials.learned).within(specs), strict=True):
         body = masker.blanked(encode({"kind": resource.kind, "name": resource.name, "spec": spec}))
         yield Entry(hashlib.sha256(body).hexdigest()[:24], resource.kind, resource.name, "", now, body=body)

@@ -99,6 +99,8 @@ def run_and_record(
         raise Refused.because("quiet must be shorter than the deadline, or the wait could never end")
     with importing_meanwhile("aiohttp"):
         inputs = _Inputs(paths, environment, secrets)
+    if inputs.plan.skipped and not inputs.plan.tests:
+        raise Refused.because("every Test is skipped, so nothing would be checked; remove a `skip`")
     if not inputs.plan.tests:
         raise Refused.because(f"there is no Test in {', '.join(map(str, paths))}, so nothing would be checked")
     name = inputs.plan.suites[0][0].name if len(inputs.plan.suites) == 1 else "tests"

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -14,6 +15,7 @@ from harness.system.output import MAX_OUTPUT_BYTES, Output, too_much_output
 
 MAX_LOG_LINES = 50_000
 MAX_LOG_BYTES = 32 << 20
+_LINES_OF_A_SPAN = 80
 
 
 class Container(NamedTuple):
@@ -57,6 +59,19 @@ def last_lines(api: Any, container: Container, count: int = 20) -> str:
     with suppress(*ENGINE_ERRORS):
         return str(api.logs(container.id, tail=count)[-4000:].decode(errors="replace").rstrip())
     return ""
+
+
+def lines_during(api: Any, container: Container, spans: Sequence[tuple[float, float]]) -> list[str]:
+    kept: list[deque[str]] = [deque(maxlen=_LINES_OF_A_SPAN) for _ in spans]
+    splitter, since = LineSplitter(), min(began for began, _ in spans)
+    for piece in api.logs(container.id, stream=True, follow=False, timestamps=True, since=since, tail=MAX_LOG_LINES):
+        for line in splitter.split(piece):
+            stamp, _, text = line[:1000].decode(errors="replace").partition(" ")
+            with suppress(ValueError):
+                at = datetime.fromisoformat(stamp).timestamp()
+                for lines in (lines for lines, span in zip(kept, spans, strict=True) if span[0] <= at <= span[1]):
+                    lines.append(text.rstrip())
+    return ["\n".join(lines) for lines in kept]
 
 
 def save_log(api: Any, container: Container, path: Path) -> None:

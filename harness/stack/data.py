@@ -68,13 +68,14 @@ def _copy(source: Path, copy: Path, root: Path) -> None:
         raise refusal(Output.of(done.returncode, done.stdout, done.stderr).stderr.partition("\n")[0])
 
 
-def use_private_copies(model: Model, root: Path, left_alone: Sequence[Path], copies: Path) -> None:
-    """Every mount of such a directory, or of a part of it, then leads to the one copy."""
+def use_private_copies(
+    model: Model, root: Path, left_alone: Sequence[Path], copies: Path, copied: dict[Path, Path]
+) -> None:
+    """Every mount of such a directory, or of a part of it, then leads to the one copy. `copied` is added to."""
     mounts = [(mount, mount.source) for mount in _mounts(model)]
     mounts = [one for one in mounts if not any(one[1].is_relative_to(other.resolve()) for other in left_alone)]
-    copied: dict[Path, Path] = {}
     for source in sorted({source for mount, source in mounts if mount.is_writable and root in source.parents}):
-        if not any(outer in source.parents for outer in copied) and _holds_data(source):
+        if not any(map(source.is_relative_to, copied)) and _holds_data(source):
             copied[source] = copies / str(len(copied)) / source.name
             _copy(source, copied[source], root)
     for mount, source in mounts:

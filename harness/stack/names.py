@@ -12,6 +12,10 @@ def names_of(name: str, service: Model) -> list[str]:
     return list(dict.fromkeys(known.lower() for known in (name, service.get("container_name"), *aliases) if known))
 
 
+def service_named(services: Model, host: str) -> str | None:
+    return next((name for name, service in services.items() if host in names_of(name, service)), None)
+
+
 def _others(services: Model, real: str | None) -> Iterator[Model]:
     """Those with a network of their own. A service goes on knowing itself by its own name."""
     for name, service in services.items():

@@ -54,6 +54,16 @@ class ComposeProject:
             await self.engine.ask(inside.follow_log, self.api, container, path, since, stopped)
         return stopped.set
 
+    async def logs_during(self, spans: Sequence[tuple[float, float]]) -> dict[str, list[str]]:
+        logs: dict[str, list[str]] = {}
+
+        async def read(container: Container) -> None:
+            with suppress(EngineRefusal):
+                logs[container.name] = await self.engine.ask(inside.lines_during, self.api, container, spans)
+
+        await together(*map(read, await self.containers()))
+        return dict(sorted(logs.items()))
+
     async def collect(self, directory: Path) -> list[ServiceState]:
         directory.mkdir(parents=True, exist_ok=True)
         states: list[ServiceState] = []

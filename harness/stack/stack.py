@@ -17,6 +17,7 @@ from harness.stack.isolate import Isolation, Model, literal
 from harness.stack.networks import Network, create_networks
 from harness.stack.project import ComposeProject
 from harness.stack.readiness import Readiness
+from harness.stack.stopping import stop_container
 from harness.system.turns import Waiting
 from harness.system.waiting import together
 
@@ -48,12 +49,9 @@ def _servers(services: Model) -> set[str]:
 class Stack(ComposeProject):
     """Routers change its services until it is armed. `before_services` is what must be there when they start."""
 
-    def __init__(
-        self, engine: Engine, isolation: Isolation, active: list[str], may_exit: Sequence[str], *, by_engine: bool
-    ) -> None:
+    def __init__(self, engine: Engine, isolation: Isolation, may_exit: Sequence[str], *, by_engine: bool) -> None:
         super().__init__(engine, isolation.project, may_exit)
         self.labels = isolation.labels
-        self.services: Model = isolation.model["services"]
         self.networks: dict[str, Network] = {}
         self.readiness = Readiness(engine, by_engine=by_engine)
         self.boundary_names: set[str] = set()
@@ -62,16 +60,22 @@ class Stack(ComposeProject):
         self.refusals: dict[tuple[str, int], Callable[[], AbstractAsyncContextManager[None]]] = {}
         self.relay_count = 0
         self.relay_image: str | None = None
-        self.active = {name: self.services[name] for name in active}
-        self._isolation = isolation
+        self._networks_wanted = isolation.networks
+        self._namings: list[Callable[[], None]] = []
         self._tasks: list[asyncio.Task[None]] = []
+        self.services: Model = {}
+        self.active: Model = {}
         self._mocked: set[str] = set()
-        self.deaths.servers = _servers(self.services)
 
-    def leave_out(self, mocked: Collection[str]) -> None:
-        self._mocked = {name for name in mocked if not names.lends_to_others(self.services, name)}
-        names.leave_out(self.services, self._mocked)
-        self.active = {name: service for name, service in self.active.items() if name not in self._mocked}
+    def define(self, services: Model, active: Collection[str], mocked: Collection[str]) -> None:
+        """At first, and whenever the files of a kept stack change. Names lead where they did before."""
+        self.services = services
+        self.deaths.servers = _servers(services)
+        self._mocked = {name for name in mocked if not names.lends_to_others(services, name)}
+        names.leave_out(services, self._mocked)
+        self.active = {name: services[name] for name in active if name not in self._mocked}
+        for naming in self._namings:
+            naming()
 
     def alongside(self, work: Coroutine[Any, Any, None]) -> None:
         """For as long as the stack lives."""
@@ -84,7 +88,7 @@ class Stack(ComposeProject):
             task.cancel()
 
     async def create_networks(self, waiting: Waiting) -> None:
-        self.networks = await create_networks(self.engine, self._isolation.networks, self.project, self.labels, waiting)
+        self.networks = await create_networks(self.engine, self._networks_wanted, self.project, self.labels, waiting)
 
     @property
     def gateways(self) -> list[str]:
@@ -97,27 +101,47 @@ class Stack(ComposeProject):
 
     def name_host(self, name: str, on_network: dict[str, str]) -> None:
         """In each hosts file."""
-        names.name_in_hosts(self.services, name, on_network, self.running_service_named(name))
+        self._name(lambda: names.name_in_hosts(self.services, name, on_network, self.running_service_named(name)))
 
     def name_container(self, name: str, container: str) -> None:
         """In DNS, with all other names of a service that has this one."""
-        real = self.running_service_named(name)
-        for one in names.names_of(mocked, self.services[mocked]) if (mocked := self._mocked_named(name)) else [name]:
-            names.name_in_dns(self.services, one, container, real)
+
+        def link() -> None:
+            real, service = self.running_service_named(name), names.service_named(self.services, name)
+            for one in names.names_of(service, self.services[service]) if service and not real else [name]:
+                names.name_in_dns(self.services, one, container, real)
+
+        self._name(link)
+
+    def _name(self, naming: Callable[[], None]) -> None:
+        self._namings.append(naming)
+        naming()
+
+    async def stop_for_a_change(self, services: Collection[str]) -> None:
+        running = [one for one in await self.containers(status="running") if one.service in services]
+        for container in running:
+            self.deaths.expect_death(container)
+        await together(*(stop_container(self, container, {}) for container in running))
+        self.deaths.left_down -= set(services)
 
     async def start_helpers(self) -> None:
         waiting, self.before_services = self.before_services, []
         await together(*(start() for start in waiting))
 
-    async def up(self, compose: Compose, chosen: Sequence[str]) -> None:
-        await together(self._create(compose, chosen), self.start_helpers())
-        start = partial(self._start, compose)
-        await self.readiness.start_all(self.active, await self.containers(), start, self.deaths.may_exit)
+    async def up(self, compose: Compose, chosen: Collection[str]) -> None:
+        await together(self.create(compose, chosen), self.start_helpers())
+        await self.start(compose, self.active)
+
+    async def start(self, compose: Compose, services: Collection[str]) -> None:
+        """Any other that they depend on is taken to be there."""
+        chosen, start = {name: self.services[name] for name in services}, partial(self._start, compose)
+        await self.readiness.start_all(chosen, await self.containers(), start, self.deaths.may_exit)
         await self.deaths.check()
 
-    async def _create(self, compose: Compose, chosen: Sequence[str]) -> None:
+    async def create(self, compose: Compose, chosen: Collection[str]) -> None:
+        """Those that are missing or differ, among the chosen; without a choice, among all that start by default."""
         try:
-            await compose.run("creating the containers", "create", "--no-build", *(self.active if chosen else ()))
+            await compose.run("creating the containers", "create", "--no-build", *chosen)
         except RunError as failure:
             await self._name_missing_image(failure)
             raise
@@ -130,6 +154,18 @@ class Stack(ComposeProject):
             if image and re.search(words, failure.detail) and not await self.has_image(image):
                 why = "has not been built; run without --no-build" if "build" in service else "could not be pulled"
                 raise RunError(f"the image {image} of service {name} is missing, and {why}", failure.detail)
+
+    async def on_older_images(self, containers: Sequence[Container]) -> set[str]:
+        """The services whose image has been built anew, and came out different."""
+        older = set()
+        for container in (one for one in containers if "image" in self.services.get(one.service, ())):
+            runs = (await self.engine.ask(self.api.inspect_container, container.id))["Image"]
+            with suppress(EngineRefusal):
+                image = await self.engine.ask(
+                    self.api.inspect_image, literal(self.services[container.service]["image"])
+                )
+                older |= {container.service} if image["Id"] != runs else set()
+        return older
 
     async def has_image(self, image: str) -> bool:
         with suppress(EngineRefusal):
@@ -158,13 +194,10 @@ class Stack(ComposeProject):
 
     def service_named(self, host: str) -> str | None:
         """The service that containers would reach as `host`."""
-        return next((name for name, one in self.services.items() if host in names.names_of(name, one)), None)
+        return names.service_named(self.services, host)
 
     def running_service_named(self, host: str) -> str | None:
         return None if (name := self.service_named(host)) in self._mocked else name
-
-    def _mocked_named(self, host: str) -> str | None:
-        return name if (name := self.service_named(host)) in self._mocked else None
 
     def network_owner(self, service: str) -> str | None:
         """The service whose network it uses; None for the host's."""

@@ -29,7 +29,9 @@ async def stop_services(project: ComposeProject, since: float) -> bool:
     async def stop(name: str) -> None:
         dependants = {container.service for container in containers if name in container.depends_on}
         await asyncio.gather(*(asyncio.shield(stopping[other]) for other in dependants))
-        await together(*(_stop(project, container, codes) for container in containers if container.service == name))
+        await together(
+            *(stop_container(project, container, codes) for container in containers if container.service == name)
+        )
 
     for name in {container.service for container in containers}:
         stopping[name] = asyncio.create_task(stop(name))
@@ -38,7 +40,7 @@ async def stop_services(project: ComposeProject, since: float) -> bool:
     return bool(codes) and _KILLED not in codes.values()
 
 
-async def _stop(project: ComposeProject, container: Container, codes: dict[str, int]) -> None:
+async def stop_container(project: ComposeProject, container: Container, codes: dict[str, int]) -> None:
     engine, api = project.engine, project.api
     # It may end, or be removed, at any moment.
     with suppress(EngineRefusal):

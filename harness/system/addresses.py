@@ -1,6 +1,7 @@
 """Turns the names in a user's files into addresses that this process can connect to."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -29,6 +30,7 @@ class Addresses:
         # A little less, so that a wrong port is named before a request's own time limit hides it.
         self._patience = deadline * 0.9
         self._known: dict[tuple[str, int], Address] = {}
+        self._first_reached_at = 0.0
         self._has_accepted: set[tuple[str, int]] = set()
         self._asking: defaultdict[tuple[str, int], asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -36,6 +38,10 @@ class Addresses:
         """After a restart, its address may be another, and it may need a moment to listen again."""
         self._known.clear()
         self._has_accepted = {key for key in self._has_accepted if key[0] != service}
+
+    def first_reached_at(self) -> float:
+        """When the latest wait for a service to listen ended."""
+        return self._first_reached_at
 
     def behind_host_port(self, address: Address) -> Address | None:
         hosts = (address.host, *_THIS_MACHINE) if _is_this_machine(address.host) else (address.host,)
@@ -56,6 +62,7 @@ class Addresses:
             async with self._asking[key]:
                 if key not in self._known:
                     self._known[key] = await self._first_connection(*key)
+                    self._first_reached_at = time.monotonic()
         return self._known[key]
 
     async def _first_connection(self, service: str, port: int) -> Address:

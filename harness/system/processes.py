@@ -58,8 +58,12 @@ class Processes:
         self._children.append((self.phase, child))
         return child
 
-    async def output(self, *command: str, env: Mapping[str, str] | None = None) -> Output:
-        child = await self.start(command, subprocess.PIPE, subprocess.PIPE, env=env)
+    async def output(self, *command: str, env: Mapping[str, str] | None = None, given: bytes | None = None) -> Output:
+        stdin = subprocess.DEVNULL if given is None else subprocess.PIPE
+        child = await self.start(command, subprocess.PIPE, subprocess.PIPE, stdin, env)
+        if child.stdin:
+            child.stdin.write(given or b"")
+            child.stdin.close()
         assert child.stdout and child.stderr
         stdout, stderr = await asyncio.gather(*(_read_all(stream, child) for stream in (child.stdout, child.stderr)))
         return Output.of(await child.wait(), stdout, stderr)

@@ -20,6 +20,7 @@ _PLACES: dict[str, Place] = {
     "body_contains": "json",
     "command": "shell",
     "pattern": "regex",
+    "regex": "regex",
     "$regex": "regex",
 }
 

@@ -1,6 +1,7 @@
 """Every problem of a repository, or of single files, at once."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,18 @@ from typing import Any
 from yaml import MappingNode
 
 from harness.load.documents import load
+from harness.load.hooks import load_hooks
 from harness.load.layout import Layout, load_layout
 from harness.load.nodes import read_nodes
 from harness.load.project import Project, settings_of
 from harness.load.resources import Loaded, load_resources, of_kind, plan_tests, resource_files, tests_beside
 from harness.load.scenario import load_scenario
+from harness.load.steps import Hooks, StepLoader
 from harness.load.strays import stray_tests
 from harness.load.suites import ResolvedSuite, resolve_suite, suite_files
 from harness.load.variables import Variables
 from harness.load.workload import check_names
-from harness.model.errors import Problem, Problems
+from harness.model.errors import Problem, Problems, Refused
 from harness.model.oracle import OracleConfig
 from harness.model.scenario import ScenarioSettings
 from harness.model.settings import Settings, Suite
@@ -121,14 +124,25 @@ def _in_their_scenario(files: list[Path]) -> Iterator[Problem]:
         yield from (problem._replace(file=given[problem.file]) for problem in found if problem.file in given)
 
 
+def _captured_before(file: Path) -> frozenset[str]:
+    """The names that the steps before each Test capture, if the file is a scenario's."""
+    for folder in (one for one in file.resolve().parents if one.parts[-4:-1] == ("tests", "e2e", "scenarios")):
+        with suppress(Refused):
+            project = Project.at(folder.parents[3])
+            variables = project.variables(to_run=False).for_steps(in_scenario=True)
+            hooks = load_hooks(load_layout(project, folder.name), variables)[1]
+            return hooks.known.union(*(step.captured for step in hooks.before_each))
+    return frozenset()
+
+
 def _load_one(file: Path, variables: Variables, problems: Problems) -> list[Loaded]:
     model = Suite if file.resolve().parts[-3:-1] == ("e2e", "suites") else _BY_STEM.get(file.stem)
     if model is None or any(
         key.value == "spec" for node in read_nodes(file) if isinstance(node, MappingNode) for key, _ in node.value
     ):
-        return load_resources(file, variables)
+        return load_resources(file, StepLoader(variables, Hooks(known=_captured_before(file))))
     if model is Workload:
-        problems += check_names(load(file, Workload, variables))
+        problems += check_names(load(file, Workload, variables), _captured_before(file))
     else:
-        load(file, model, Variables.of_caller(to_run=False))
+        load(file, model, variables if model is ScenarioSettings else Variables.of_caller(to_run=False))
     return []

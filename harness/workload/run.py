@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from harness.families.base import Family
 from harness.model.base import Invalid
@@ -53,7 +53,7 @@ class WorkloadRun:
         self.evidence = evidence
         self.run_tests = run_tests
         self.deadline = self.context.scenario.layout.settings.settle.deadline
-        self.values = {"env": dict(self.context.env), "unique": new_unique(), "uuid": new_uuid}
+        self.values: dict[str, Any] = {"env": dict(self.context.env), "unique": new_unique(), "uuid": new_uuid}
         self.waits: Counter[Hashable] = Counter()
         self.faults: list[Fault] = []
         self.left_down: set[str] = set()

@@ -75,10 +75,15 @@ class GrpcMock(GrpcServer):
         self._service = service
         self._schema = schema
         self._journal = surroundings.journal
-        self._fixtures = [prepare_fixture(fixture, schema) for fixture in service.fixtures]
-        self._table = FixtureTable(service, [fixture.condition for fixture in self._fixtures], self._journal)
+        self._fixtures: list[Prepared] = []
+        self._handlers: dict[str, Any] = {}
+        self._table = FixtureTable(service, self._prepare, self._journal)
         surroundings.fixture_tables.append(self._table)
-        self._handlers = {path_of(fixture.method): self._handler(fixture.method) for fixture in self._fixtures}
+
+    def _prepare(self, fixture: Fixture) -> Condition:
+        self._fixtures.append(prepared := prepare_fixture(fixture, self._schema))
+        self._handlers[path_of(prepared.method)] = self._handler(prepared.method)
+        return prepared.condition
 
     def _handler(self, method: Any) -> Any:
         path = path_of(method)
@@ -138,7 +143,7 @@ class GrpcMock(GrpcServer):
             why = call.miss.message[:2000] if call.miss else ""
             await context.abort(grpc.StatusCode.UNIMPLEMENTED, why, ((MISS_HEADER.lower(), "true"),))
         assert index is not None and reply
-        written = self._service.fixtures[index]
+        written = self._table.fixtures[index]
         if written.delay or written.fault:
             await hold_back(written, call)
             if written.fault:
@@ -153,5 +158,5 @@ class GrpcMock(GrpcServer):
             written = self._table.answer(call, index, seen.for_templates)
             return written and _Reply.of(written, self._fixtures[index].method)
         except RunError as error:
-            self._table.missed(call, Deviation("then", None, None, f"fixture {index + 1} cannot answer it: {error}"))
+            self._table.missed(call, Deviation("then", None, None, f"its fixture cannot answer it: {error}"))
             return None

@@ -1,20 +1,26 @@
 """What HTTP requests and responses are compared with."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from msgspec import UNSET
 
 from harness.matching.compare import SUBSET, TEXT, WHOLE, Comparer, deviation
-from harness.matching.json import NOT_JSON, brief, decode
+from harness.matching.json import NOT_JSON, brief, decode, decode_received
 from harness.matching.multimap import Values, multimap_differences, singly
+from harness.matching.operators import is_matcher
 from harness.matching.patterns import search
+from harness.model.base import plural
 from harness.model.errors import RunError
 from harness.model.result import Deviation
-from harness.model.wire import ExpectedHttpContent, ExpectedMultimap, HttpExpect, HttpPattern
+from harness.model.wire import ExpectedEvent, ExpectedHttpContent, ExpectedMultimap, HttpExpect, HttpPattern
 from harness.protocols.driver import UNNOTICED_REDIRECT, Check
+from harness.protocols.http.events import events_in
 from harness.protocols.http.message import Seen, SeenRequest, SeenResponse, decoded_path, fields_of
 
 _PARAMETER = re.compile(r"\{([A-Za-z_][\w.-]*)\}", re.ASCII)
@@ -72,19 +78,42 @@ def _text_differences(wanted: Any, seen: Seen) -> Iterator[Deviation]:
     yield from found
 
 
+def _form_differences(field: str, fields: dict[str, Any], seen: Seen) -> Iterator[Deviation]:
+    if (form := seen.form()) is None and (seen.body or not seen.is_whole):
+        yield deviation(field, fields, seen.text, f"expected a form, got {brief(seen.text)}", applies=False)
+    else:
+        listed = {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+        yield from multimap_differences(listed, form or {}, field, any_case=False)
+
+
+def _event_differences(expected: Sequence[ExpectedEvent], seen: Seen) -> Iterator[Deviation]:
+    came = list(islice(events_in(seen.plain_body()), len(expected)))
+    if len(came) < len(expected):
+        yield deviation("events", len(expected), came, f"expected {plural(len(expected), 'event')}, got {len(came)}")
+    for index, (wanted, event) in enumerate(zip(expected, came, strict=False)):
+        for key in (key for key in ("event", "id", "data") if getattr(wanted, key) not in (None, UNSET)):
+            value, actual, comparer = getattr(wanted, key), event.get(key, UNSET), TEXT
+            if isinstance(value, dict | list) and not is_matcher(value):
+                with suppress(*NOT_JSON):
+                    actual, comparer = decode_received(event["data"]), WHOLE
+            yield from comparer.differences(value, actual, f"events[{index}].{key}")
+
+
 def _content_check(expected: ExpectedHttpContent) -> Check:
     written = ((WHOLE, expected.body), (SUBSET, expected.body_contains))
     bodies = [(comparer, _json(body)) for comparer, body in written if body is not UNSET]
+    file = Path(expected.body_file).read_bytes() if expected.body_file else None
 
     def differences(seen: Seen) -> Iterator[Deviation]:
         if expected.headers:
             yield from multimap_differences(expected.headers, seen.headers, "headers")
         if expected.text is not None:
             yield from _text_differences(expected.text, seen)
-        if expected.form and (form := seen.form()) is None and (seen.body or not seen.is_whole):
-            yield deviation("form", expected.form, seen.text, f"expected a form, got {brief(seen.text)}", applies=False)
-        elif expected.form:
-            yield from multimap_differences(expected.form, form or {}, "form", any_case=False)
+        for field, fields in (("form", expected.form), ("multipart", expected.multipart)):
+            yield from _form_differences(field, fields, seen) if fields else ()
+        if file is not None and seen.plain_body() != file:
+            why = f"expected the {len(file)} bytes of {expected.body_file}, got {brief(seen.text)}"
+            yield deviation("body_file", expected.body_file, seen.text, why, applies=not seen.content().problem)
         for comparer, wanted in bodies:
             yield from _body_differences(comparer, wanted, seen)
 
@@ -110,6 +139,7 @@ def response_check(expect: HttpExpect) -> Check:
                 expect.url, _after_origin(seen.final_url) if is_path else seen.final_url, "url"
             )
         yield from content(seen)
+        yield from _event_differences(expect.events, seen) if expect.events else ()
 
     return differences
 

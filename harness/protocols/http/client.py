@@ -2,8 +2,11 @@
 
 import asyncio
 import socket
+import ssl
 import string
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote, urlencode, urljoin, urlsplit
 
@@ -13,8 +16,10 @@ from yarl import URL
 
 from harness.model.base import Address
 from harness.model.errors import RunError
-from harness.protocols.driver import Undelivered, Unreachable
-from harness.protocols.http.bodies import MAX_HEADER_BYTES, TooLarge, read_into
+from harness.model.wire import Tls
+from harness.protocols.driver import ANSWER_BY, Undelivered, Unreachable
+from harness.protocols.http.bodies import MAX_BODY_BYTES, MAX_HEADER_BYTES, TooLarge, read_into
+from harness.protocols.http.events import events_in
 from harness.protocols.http.message import Redirect, SeenResponse
 from harness.protocols.journal import with_defaults
 from harness.protocols.tls import Authority
@@ -25,6 +30,7 @@ MAX_REDIRECTS = 10
 Headers = Sequence[tuple[str, str]]
 
 _REDIRECTS = (301, 302, 303, 307, 308)
+_FOR_EVENTS = (("Accept", "text/event-stream"), ("Accept-Encoding", "identity"))
 _FOR_ONE_ORIGIN = ("authorization", "proxy-authorization", "cookie", "host")
 
 
@@ -63,6 +69,28 @@ async def _only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandler
         raise Unreachable(f"cannot connect to {error.host}:{error.port}: {why}") from None
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
         raise Undelivered("the connection was closed without a response") from None
+
+
+@cache
+def _trust(tls: Tls) -> ssl.SSLContext | bool:
+    try:
+        return ssl.create_default_context(cafile=tls.ca_file) if tls.ca_file else False
+    except ssl.SSLError as error:
+        raise RunError(f"{tls.ca_file} holds no certificate in PEM: {error.reason}") from None
+
+
+async def _read_events(body: bytearray, response: aiohttp.ClientResponse, count: int) -> None:
+    """Too few events are the system's failure, so this ends a moment before the request's time limit."""
+    limit = ANSWER_BY.get()
+    with suppress(TimeoutError):
+        async with asyncio.timeout_at(limit and limit - 0.02):
+            while piece := await response.content.readany():
+                body += piece
+                if len(body) > MAX_BODY_BYTES:
+                    raise TooLarge
+                if (b"\n" in piece or b"\r" in piece) and sum(1 for _ in events_in(bytes(body))) >= count:
+                    break
+    response.close()
 
 
 def _as_written(url: str, query: Headers = ()) -> URL:
@@ -118,9 +146,15 @@ class HttpClient:
         *,
         follow: bool = True,
         cookies: Cookies | None = None,
+        tls: Tls | None = None,
+        events: int = 0,
     ) -> SeenResponse:
+        """With `events`, the response is a stream that is closed after that many."""
+        exchange = partial(self._exchange, _trust(tls) if tls else True, events)
         try:
-            return await self._follow(method, _as_written(url, query), headers, body, follow, cookies or Cookies())
+            return await self._follow(
+                exchange, method, _as_written(url, query), headers, body, follow, cookies or Cookies()
+            )
         except (TooLarge, ValueError) as error:
             why = "not a usable URL" if isinstance(error, aiohttp.InvalidURL) else error
             raise RunError(f"{method} {url}: {why}") from None
@@ -130,11 +164,18 @@ class HttpClient:
             raise Undelivered(f"{method} {url}: {error}") from None
 
     async def _follow(
-        self, method: str, url: URL, headers: Headers, body: bytes | None, follow: bool, cookies: Cookies
+        self,
+        exchange: Callable[..., Awaitable[SeenResponse]],
+        method: str,
+        url: URL,
+        headers: Headers,
+        body: bytes | None,
+        follow: bool,
+        cookies: Cookies,
     ) -> SeenResponse:
         first, redirects = str(url), list[Redirect]()
         while len(redirects) <= MAX_REDIRECTS:
-            seen = await self._exchange(method, url, with_defaults(list(headers), cookies.header(url)), body)
+            seen = await exchange(method, url, with_defaults(list(headers), cookies.header(url)), body)
             if set_cookie := seen.headers.get("set-cookie", ()):
                 cookies.keep(set_cookie, url)
             if not follow or seen.status not in _REDIRECTS or "location" not in seen.headers:
@@ -149,12 +190,17 @@ class HttpClient:
             redirects.append(Redirect(seen.status, method, str(url), bool(set_cookie)))
         raise RunError(f"it was redirected more than {MAX_REDIRECTS} times")
 
-    async def _exchange(self, method: str, url: URL, headers: Headers, body: bytes | None) -> SeenResponse:
+    async def _exchange(
+        self, trust: ssl.SSLContext | bool, events: int, method: str, url: URL, headers: Headers, body: bytes | None
+    ) -> SeenResponse:
         self._credentials.learn_request(str(url), headers)
-        async with self._session.request(method, url, headers=headers, data=body, allow_redirects=False) as response:
+        headers = with_defaults(list(headers), _FOR_EVENTS) if events else headers
+        async with self._session.request(
+            method, url, headers=headers, data=body, allow_redirects=False, ssl=trust
+        ) as response:
             seen = SeenResponse(response.status, response.raw_headers)
             self._credentials.learn_named(seen.headers)
-            await read_into(seen.body, response.content)
+            await (_read_events(seen.body, response, events) if events else read_into(seen.body, response.content))
             return seen
 
     async def close(self) -> None:

@@ -54,6 +54,8 @@ class HttpDriver(Driver):
             pairs(request.query),
             follow=follow,
             cookies=self._cookies[tags[EXECUTION_HEADER]],
+            tls=request.tls,
+            events=len(expect.events or ()),
         )
 
     def response_check(self, request: HttpRequest, expect: HttpExpect) -> Check:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from harness.model.resources import Service
+from harness.model.resources import Fixture, Service
 from harness.model.template import templates_in
 from harness.model.wire import HttpPattern, HttpReply
 from harness.protocols.calls import Call
@@ -56,10 +56,14 @@ class HttpMock(HttpServer):
         )
         self._service = service
         self._journal = surroundings.journal
-        self._table = FixtureTable(service, [_condition(f.when.part) for f in service.fixtures], self._journal)
+        self._replies: list[_Reply | None] = []
+        self._table = FixtureTable(service, self._prepare, self._journal)
         surroundings.fixture_tables.append(self._table)
-        fixed = ((index, f.then) for index, f in enumerate(service.fixtures) if f.then and not templates_in(f.then))
-        self._replies = {index: _Reply.of(then.part) for index, then in fixed}
+
+    def _prepare(self, fixture: Fixture) -> Condition:
+        condition, then = _condition(fixture.when.part), fixture.then
+        self._replies.append(_Reply.of(then.part) if then and not templates_in(then) else None)
+        return condition
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         seen, given = SeenRequest(request.method, request.raw_path, request.raw_headers), request.headers
@@ -81,13 +85,13 @@ class HttpMock(HttpServer):
             self._journal.read(call, seen.searchable_body)
         if (index := self._table.choose(call, (seen.method, seen.plain_path))) is None:
             return _missed(call)
-        fixture = self._service.fixtures[index]
+        fixture = self._table.fixtures[index]
         if fixture.delay or fixture.fault:
             await hold_back(fixture, call)
             if fixture.fault:
                 _reset(request)
                 return web.Response()
-        if (reply := self._replies.get(index)) is None:
+        if (reply := self._replies[index]) is None:
             if (written := self._table.answer(call, index, lambda: for_templates(seen, fixture.when.part))) is None:
                 return _missed(call)
             reply = _Reply.of(written)
