@@ -17,8 +17,14 @@ from harness.workflows.generate import PLAN_JOB, job_id
 
 
 class _Job(msgspec.Struct):
-    result: str
-    outputs: dict[str, str] = {}
+    """Where GitHub sends an empty value, act sends null."""
+
+    result: str | None
+    outputs: dict[str, str | None] | None = None
+
+    @property
+    def ended(self) -> str:
+        return self.result or "no result"
 
 
 def suite_report(
@@ -34,12 +40,12 @@ def suite_report(
         jobs = msgspec.json.decode(needs, type=dict[str, _Job])
         plan, chosen = jobs.get(PLAN_JOB), members
         if plan and plan.result == "success":
-            chosen = msgspec.json.decode(plan.outputs.get("scenarios", ""), type=list[str])
+            chosen = msgspec.json.decode((plan.outputs or {}).get("scenarios") or "", type=list[str])
     except msgspec.DecodeError as error:
         raise Refused.because(f"--needs must be the `needs` context of the gate job, as JSON: {error}") from None
     results = gather(directories, expected)
     for name in chosen:
-        ended = jobs[job_id(name)].result if job_id(name) in jobs else "no job; run `harness workflows`"
+        ended = jobs[job_id(name)].ended if job_id(name) in jobs else "no job; run `harness workflows`"
         if not any(result.scenario == name for result in results):
             results.append(absent(name, f"left no result (its job: {ended})"))
         elif ended != "success":
@@ -47,7 +53,7 @@ def suite_report(
                 _spoiled(result, ended) if result.scenario == name and result.passed else result for result in results
             ]
     if plan and plan.result != "success":
-        results.append(absent(PLAN_JOB, f"the job that chooses the scenarios ended as {plan.result}"))
+        results.append(absent(PLAN_JOB, f"the job that chooses the scenarios ended as {plan.ended}"))
     return merge(suite, results, [name for name in members if name not in chosen])
 
 
