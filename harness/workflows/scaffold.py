@@ -11,6 +11,7 @@ from harness.load.project import E2E, Project
 from harness.load.suites import resolve_suite, suite_files
 from harness.model.errors import Refused
 from harness.model.scenario import ID_PATTERN
+from harness.workflows.adopt import moved_keys, set_aside
 from harness.workflows.generate import generate
 from harness.workflows.origin import own_requirement
 from harness.workflows.sync import write_workflows
@@ -19,7 +20,6 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _STARTER = "starter"
 _SMOKE = "selectors: {tags: [smoke]}\ntriggers:\n  pull_request: {}\n  push: {branches: [main]}\n"
 _FIXED_PROJECT = re.compile(r"""(?:-p +|--project-name[ =]|PROJECT\w*=)["']?([a-z0-9_-]+)\$\{?SCENARIO_ID\b""")
-_FUNCTION = re.compile(r"^(?:function +)?(\w+) *\(\)", re.MULTILINE)
 
 
 def _write(root: Path, file: Path, text: str) -> Iterator[str]:
@@ -53,7 +53,9 @@ def initialise(repo_root: str | None, *, adopt: bool) -> list[str]:
     if not (e2e / "harness.yml").exists() and not (e2e / "harness.yaml").exists():
         done += _write(root, e2e / "harness.yaml", _settings(root, warnings))
     for file in theirs:
-        done += _set_aside(root, file)
+        done += set_aside(root, file)
+    if adopt:
+        warnings += moved_keys(root)
     for file, text in shims.items():
         done += _write(root, file, text)
     done += _write(root, e2e / ".gitignore", "/results/\n/.venv/\n/scenarios/.*/\n")
@@ -76,16 +78,6 @@ def _settings(root: Path, notes: list[str]) -> str:
     fixed = _FIXED_PROJECT.search(scripts)
     project = f'# The scripts name their Compose project.\nproject_name: "{fixed[1]}{{id}}"\n' if fixed else ""
     return f"{project}github:\n  # The harness, as a pip requirement.\n  install: {json.dumps(requirement)}\n"
-
-
-def _set_aside(root: Path, file: Path) -> Iterator[str]:
-    ours = (Path(__file__).parents[1] / "lifecycle/common.sh").read_text()
-    gone = sorted(set(_FUNCTION.findall(file.read_text(errors="replace"))) - set(_FUNCTION.findall(ours)))
-    names = (file.with_name(f"{file.name}.orig{number or ''}") for number in count())
-    copy = file.rename(next(name for name in names if not name.exists()))
-    yield f"kept your {file.name} as {copy.relative_to(root)}"
-    if gone and file.name == "common.sh":
-        yield f"the new common.sh lacks {', '.join(gone)}; a script that calls one must source the copy instead"
 
 
 def add_scenario(project: Project, scenario_id: str, family: str | None) -> list[str]:
