@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from pathlib import Path
 from harness.families.base import Family
 from harness.families.context import Context
 from harness.families.kubernetes import Kubectl, host_service
+from harness.load.layout import Layout
 from harness.load.nodes import read_text
 from harness.load.resources import resource_files
 from harness.model.base import Address
@@ -20,6 +22,24 @@ from harness.model.result import ServiceState
 from harness.system.listener import Listener, SocketListener
 from harness.system.pipe import Forwarder
 from harness.system.processes import run_undo
+
+_USES_OUR_CLUSTER = re.compile(r"""\brun_default_phase +["']?(?:up\b|\$)|\bE2E_KIND_CLUSTER\b""")
+
+
+def _brings_its_own_cluster(layout: Layout) -> bool:
+    """Told from the text of up.sh and of the helpers that it names, since its variables are fixed before it starts."""
+    if layout.settings.kind.context or not (script := layout.script("up")):
+        return False
+    folders = (*layout.layers, layout.directory.parents[1] / "lib")
+    helpers = {file for folder in folders for file in folder.rglob("*.*sh") if file.is_file()} - {*layout.scripts}
+    pending = [script]
+    while pending:
+        text = re.sub(r"(?m)^\s*#.*", "", pending.pop().read_text(errors="replace"))
+        if _USES_OUR_CLUSTER.search(text):
+            return False
+        pending += [file for file in helpers if file.name in text]
+        helpers.difference_update(pending)
+    return True
 
 
 class KindFamily(Family):
@@ -30,7 +50,9 @@ class KindFamily(Family):
         self._settings = context.scenario.layout.settings.kind
         self._name = f"e2e-{context.scenario.id[:30]}-{context.id}"
         self._kubeconfig = context.files.path / "kubeconfig"
-        self._kubectl = Kubectl(context.processes, self._kubeconfig, self._name)
+        self._is_callers = _brings_its_own_cluster(context.scenario.layout)
+        own, cache = None if self._is_callers else self._kubeconfig, context.files.path / "kubectl-cache"
+        self._kubectl = Kubectl(context.processes, own, cache, self._name)
         self._offered: dict[str, dict[int, Address]] = {}
         self._has_namespace = False
 
@@ -42,8 +64,10 @@ class KindFamily(Family):
                 raise RunError(f"a kind scenario needs `{program}`, which is not installed; see `harness doctor`")
         if self._settings.context:
             await self._copy_context(self._settings.context)
-        # Scripts get only this file, so a bare kubectl cannot reach the user's current context.
-        context.env.update(KUBECONFIG=str(self._kubeconfig), E2E_NAMESPACE=self._name, E2E_KIND_CLUSTER=self._name)
+        # Unless up.sh brings the cluster, scripts get only our file, so a bare kubectl cannot reach the user's.
+        callers = context.env.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
+        kubeconfig = callers if self._is_callers else str(self._kubeconfig)
+        context.env.update(KUBECONFIG=kubeconfig, E2E_NAMESPACE=self._name, E2E_KIND_CLUSTER=self._name)
 
     async def _copy_context(self, name: str) -> None:
         given = self._settings.kubeconfig
@@ -64,6 +88,8 @@ class KindFamily(Family):
             )
 
     async def up(self) -> None:
+        if self._is_callers:
+            raise RunError("up.sh has your own kubeconfig, not the run's; write `run_default_phase up` in up.sh itself")
         if not self._settings.context:
             await self._create_cluster()
         else:
@@ -76,7 +102,9 @@ class KindFamily(Family):
         self._watching = asyncio.create_task(self._watch_deaths())
         if self._offered:
             await self._expose_listeners()
-        for file in resource_files(self.context.directory / "manifests"):
+        manifests = self.context.directory / "manifests"
+        # A scenario whose up.sh deploys needs none.
+        for file in resource_files(manifests) if "manifests" in self.context.scenario.layout.files else ():
             await self._create(file.name, read_text(file).replace("${E2E_NAMESPACE}", self._name))
         await self._kubectl.await_rollouts(self._settings.rollout_timeout)
 
@@ -110,10 +138,22 @@ class KindFamily(Family):
                 await kind("exporting its logs", "export", "logs", str(self.context.service_logs))
             raise
         for image in self._settings.images:
-            await kind(f"loading the image {image}", "load", "docker-image", image)
+            await self._load(image)
         await self._kubectl.run(
             "choosing the namespace", "config", "set-context", "--current", f"--namespace={self._name}"
         )
+
+    async def _load(self, image: str) -> None:
+        run, doing, cluster = self.context.processes.output, f"loading the image {image}", f"--name={self._name}"
+        loaded = await run("kind", "load", "docker-image", image, cluster)
+        if loaded.exit_code and "content digest" in loaded.stderr + loaded.stdout:
+            # The containerd store lists every platform of an image, and holds the layers of only one.
+            inspected = await run("docker", "image", "inspect", "--format={{.Os}}/{{.Architecture}}", image)
+            platform, archive = inspected.checked(doing).strip(), self.context.files.path / "image.tar"
+            (await run("docker", "save", f"--platform={platform}", f"--output={archive}", image)).checked(doing)
+            loaded = await run("kind", "load", "image-archive", str(archive), cluster)
+            archive.unlink()
+        loaded.checked(doing)
 
     async def _create(self, name: str, text: str) -> None:
         """`create`, not `apply`: an object that is already there is someone else's."""

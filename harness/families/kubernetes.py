@@ -58,11 +58,12 @@ def _belongs(pod: Object, service: str) -> bool:
 
 
 class Kubectl:
-    def __init__(self, processes: Processes, kubeconfig: Path, namespace: str) -> None:
+    def __init__(self, processes: Processes, kubeconfig: Path | None, cache: Path, namespace: str) -> None:
+        """Without a `kubeconfig` it uses the one that scripts have."""
         self.unready: list[str] = []
         self._processes = processes
-        cache = f"--cache-dir={kubeconfig.with_name('kubectl-cache')}"
-        self._prefix = ["kubectl", f"--kubeconfig={kubeconfig}", f"--namespace={namespace}", cache]
+        file = [f"--kubeconfig={kubeconfig}"] if kubeconfig else []
+        self._prefix = ["kubectl", *file, f"--namespace={namespace}", f"--cache-dir={cache}"]
 
     def command(self, *arguments: str) -> list[str]:
         return [*self._prefix, *arguments]

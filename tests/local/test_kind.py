@@ -7,7 +7,7 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from support import ROOT, SINK, TRIVIAL, eventually, free_port, tool, write
+from support import COMMON, ROOT, SINK, TRIVIAL, eventually, free_port, tool, write
 
 from harness.families.kubernetes import host_service
 
@@ -164,3 +164,51 @@ def test_without_kind_the_scenario_says_why_it_cannot_run(repo):
     repo.copy("kind-cri-smoke")
     (repo.state / "sh").symlink_to("/bin/sh")
     repo.run("run", "kind-cri-smoke", env={"PATH": str(repo.state)}).expect(3, "needs `kind`, which is not installed")
+
+
+def stand_ins(repo, **scripts):
+    """They come first on PATH, and note what they were asked."""
+    for name, script in ({"kind": "", "kubectl": ""} | scripts).items():
+        text = f'#!/bin/sh\necho "{name} $*" >> {repo.state}/asked\n{script}'
+        (write(repo.state / "bin", {name: text}) / name).chmod(0o755)
+    repo.env |= {"PATH": f"{repo.state}/bin:{repo.env['PATH']}", "KUBECONFIG": str(repo.root / "callers")}
+
+
+@pytest.mark.parametrize(
+    ("up", "is_callers"),
+    [
+        ("# Not run_default_phase up.\nkubectl get nodes", True),
+        ("run_default_phase up", False),
+        ('source "$REPO_ROOT/tests/e2e/lib/cluster.sh"', False),
+        ('kind create cluster --name "$E2E_KIND_CLUSTER"', False),
+    ],
+    ids=["replaces", "extends", "through a helper", "creates the run's"],
+)
+def test_an_up_script_that_brings_its_cluster_keeps_the_callers_kubeconfig(repo, up, is_callers):
+    stand_ins(repo, kubectl="echo '{\"items\": []}'")
+    write(repo.e2e, {"lib/cluster.sh": "run_default_phase up"})
+    repo.scenario("kind-a", TRIVIAL | {"up.sh": COMMON + up, "down.sh": 'echo "$KUBECONFIG" > "$REPO_ROOT/seen"'})
+    repo.run("run", "kind-a").expect(0)
+    assert ((repo.root / "seen").read_text().strip() == repo.env["KUBECONFIG"]) == is_callers
+
+
+def test_the_default_up_is_refused_to_a_script_that_has_the_callers_kubeconfig(repo):
+    stand_ins(repo)
+    repo.scenario("kind-a", TRIVIAL | {"up.sh": COMMON + 'call=run_default_phase; "$call" up'})
+    repo.run("run", "kind-a").expect(3, "write `run_default_phase up` in up.sh itself")
+    assert not (repo.state / "asked").exists()
+
+
+def test_an_image_of_the_containerd_store_is_loaded_for_its_one_platform(repo):
+    stand_ins(
+        repo,
+        kind='[ "$2" != docker-image ] || { echo "ctr: content digest sha256:0: not found" >&2; exit 1; }',
+        kubectl="echo '{\"items\": []}'",
+        docker='if [ "$1" = save ]; then : > "${3#--output=}"; else echo linux/arm64; fi',
+    )
+    repo.scenario("kind-a", TRIVIAL | {"manifests/a.json": CONFIG_MAP, "scenario.yaml": "kind: {images: ['a:1']}"})
+    repo.run("run", "kind-a").expect(0)
+    asked = (repo.state / "asked").read_text()
+    assert re.search(
+        r"docker save --platform=linux/arm64 --output=(\S+) a:1\nkind load image-archive \1 --name=", asked
+    )
