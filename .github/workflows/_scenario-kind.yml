@@ -26,7 +26,18 @@ jobs:
     - name: Install the harness
       env:
         REQUIREMENT: .[scenarios]
-      run: python -m pip install --quiet "$REQUIREMENT"
+      run: |
+        # uv is faster, but reads none of pip's settings. Where one could change the result, pip installs.
+        harmless='break-system-packages|cert|config-file|(default-)?timeout|retries|(no-)?cache-dir'
+        harmless+='|disable-pip-version-check|no-input|progress-bar|root-user-action'
+        settings=$(python -m pip config list)
+        if ! grep -qvE "^$|^[^=]*\.($harmless)=" <<< "$settings"; then
+          PATH="$PATH:$RUNNER_TEMP/uv/bin"
+          command -v uv > /dev/null ||
+            python -m pip install --quiet --disable-pip-version-check --no-compile --target "$RUNNER_TEMP/uv" uv || true
+          uv pip install --quiet --no-config --no-sources --python "$(command -v python)" "$REQUIREMENT" && exit
+        fi
+        python -m pip install --quiet "$REQUIREMENT"
     - name: Build the scenarios' image
       run: bash scripts/setup-docker.sh
     - name: Run the scenario

@@ -15,6 +15,18 @@ MAX_CALLED = 50
 PLAN_JOB = "plan"
 _ACTIONS = {"checkout": "v7", "setup-python": "v7", "upload-artifact": "v7", "download-artifact": "v8"}
 _SET_UP_AND_TIDYING_MINUTES = 15
+_INSTALL = r"""# uv is faster, but reads none of pip's settings. Where one could change the result, pip installs.
+harmless='break-system-packages|cert|config-file|(default-)?timeout|retries|(no-)?cache-dir'
+harmless+='|disable-pip-version-check|no-input|progress-bar|root-user-action'
+settings=$(python -m pip config list)
+if ! grep -qvE "^$|^[^=]*\.($harmless)=" <<< "$settings"; then
+  PATH="$PATH:$RUNNER_TEMP/uv/bin"
+  command -v uv > /dev/null ||
+    python -m pip install --quiet --disable-pip-version-check --no-compile --target "$RUNNER_TEMP/uv" uv || true
+  uv pip install --quiet --no-config --no-sources --python "$(command -v python)" "$REQUIREMENT" && exit
+fi
+python -m pip install --quiet "$REQUIREMENT"
+"""
 
 
 def named_file(name: str) -> str:
@@ -56,7 +68,8 @@ class _Generator:
 
     def _passing(self, *layouts: Layout) -> Yaml:
         """GITHUB_TOKEN is there in every called workflow, and GitHub refuses one that declares it."""
-        return _from_secrets(name for name in self._secrets(*layouts) if name != "GITHUB_TOKEN")
+        names = {name.upper(): name for name in (*self._github.setup_secrets, *self._secrets(*layouts))}
+        return _from_secrets(name for upper, name in sorted(names.items()) if upper != "GITHUB_TOKEN")
 
     def _inputs(self) -> Yaml:
         given = self._github.inputs.items()
@@ -80,11 +93,13 @@ class _Generator:
         install = {
             "name": "Install the harness",
             "env": {"REQUIREMENT": self._requirement},
-            "run": 'python -m pip install --quiet "$REQUIREMENT"',
+            "run": _INSTALL,
         }
+        checkout = {"persist-credentials": False, **self._github.checkout} | ({"fetch-depth": 0} if history else {})
         first = [
-            self._uses("checkout", {"persist-credentials": False} | ({"fetch-depth": 0} if history else {})),
+            self._uses("checkout", checkout),
             self._uses("setup-python", {"python-version": self._github.python}),
+            *self._github.before_install,
             install,
         ]
         runner = runs_on if isinstance(runs_on, str) else list(runs_on)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from harness.load.documents import Document, load_plain
 from harness.model.errors import Problem, Refused
+from harness.model.settings import secrets_named
 
 _BY_HAND = ("workflow_call", "workflow_dispatch")
 
@@ -66,3 +67,9 @@ class Workflow:
     def accepted(self, section: str) -> dict[str, Any]:
         """Its `inputs` or `secrets` as a called workflow."""
         return mapping(mapping(self.triggers.get("workflow_call")).get(section))
+
+    @cached_property
+    def secrets_from_caller(self) -> set[str]:
+        """Those that it uses. A job with an `environment` may have them from there instead."""
+        jobs = [job for job in self.jobs.values() if "environment" not in job]
+        return set(secrets_named([mapping(self.document.value).get("env"), jobs])) - {"GITHUB_TOKEN"}

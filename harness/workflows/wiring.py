@@ -20,6 +20,7 @@ _REGENERATE = "run `harness workflows`"
 class Wiring:
     def __init__(self, project: Project) -> None:
         self._directory = project.workflows
+        self._setup_secrets = project.settings.github.setup_secrets
         self._files = {
             str(f.relative_to(self._directory)): f for f in sorted(self._directory.rglob("*.y*ml")) if f.is_file()
         }
@@ -115,6 +116,18 @@ class Wiring:
                 for name in accepted.keys() - given.keys() if call.body.get(key) != "inherit" else ():
                     if mapping(accepted[name]).get("required"):
                         yield problem(f"does not pass '{name}', which {call.target} requires", "uses")
+            for name in self._lost_secrets(call, callee):
+                yield problem(f"does not pass the secret {name}, so it is empty in {call.target}", "uses")
+
+    def _lost_secrets(self, call: WorkflowCall, callee: Workflow) -> list[str]:
+        """A declared one may be for another scenario of the family, unless every job's set-up needs it."""
+        if call.body.get("secrets") == "inherit":
+            return []
+        passed, declared = (
+            {str(name).upper() for name in names}
+            for names in (mapping(call.body.get("secrets")), callee.accepted("secrets"))
+        )
+        return sorted(callee.secrets_from_caller - passed - (declared - self._setup_secrets))
 
     def _of_scenario(self, layout: Layout, automatic: set[str]) -> Iterator[Problem]:
         name, family = self._actual(named_file(layout.id)), self._actual(family_file(layout.family))

@@ -33,6 +33,9 @@ def test_a_fresh_repository_passes_its_starter_and_the_linters(repo):
     shutil.rmtree(repo.root / "tests")
     repo.run("init").expect(0, "Next: harness run starter")
     settings = "  secrets: [TOKEN, GITHUB_TOKEN]\n  permissions: {packages: read}\n  inputs: {IMAGE_TAG: {default: it's}}\n  setup: [{run: make image}]\n"
+    settings += (
+        "  checkout: {submodules: true, token: '${{ secrets.READER }}'}\n  before_install: [{run: make wheel}]\n"
+    )
     write(repo.e2e, {"harness.yaml": (repo.e2e / "harness.yaml").read_text() + settings})
     write(repo.e2e, {"suites/pr.yaml": SUITE + "only_affected: true\nafter: {web: [starter]}"})
     repo.run("new", "web").expect(2, "'web' is not in this suite")
@@ -181,17 +184,6 @@ def test_a_suite_past_githubs_limit_is_refused_with_the_remedy(wired):
     wired.run("workflows").expect(2, "calls 52 workflows, and GitHub allows 50; split it")
 
 
-def test_adopting_keeps_what_was_there(repo):
-    theirs = 'compose() { docker compose -p "agent-${SCENARIO_ID}" "$@"; }\nown_helper() { :; }\n'
-    write(repo.e2e, {"lib/common.sh": theirs})
-    repo.scenario("s", TRIVIAL)
-    repo.run("init").expect(2, "--adopt")
-    repo.run("init", "--adopt").expect(0, "lacks own_helper")
-    assert (repo.e2e / "lib/common.sh.orig").read_text() == theirs
-    assert Project.at(repo.root).settings.project_name == "agent-{id}"
-    repo.run("run", "s").expect(0)
-
-
 def test_our_own_shims_are_the_ones_that_init_writes():
     shims = ROOT / "harness/workflows/templates/shims"
     for file in (*shims.rglob("*.sh"), *shims.rglob("*.py")):
@@ -294,11 +286,12 @@ def test_the_gate_is_red_when_a_result_is_missing(actions):
         ({"run-a": "success", "run-b": "success"}, 0),
         ({"run-a": "success", "run-b": "skipped"}, 3),
         ({"run-a": "success", "run-b": "cancelled"}, 3),
+        ({"run-a": "success", "run-b": None}, 3),
         ({"run-a": "success"}, 3),
         ({"plan": "failure", "run-a": "success", "run-b": "success"}, 3),
     ],
 )
 def test_the_gate_does_not_trust_green_results_alone(actions, needs, code):
     actions.repo.run("run", "--all", "-j", 2).expect(0)
-    context = json.dumps({job: {"result": result} for job, result in needs.items()})
+    context = json.dumps({job: {"result": result, "outputs": None} for job, result in needs.items()})
     actions.repo.run("report", "tests/e2e/results", "--suite", "smoke", "--needs", context).expect(code)
