@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,6 +14,25 @@ from harness.system.state import RunFiles
 
 # Some builds call their version "dev", so this asks for a feature of 2.24 instead.
 _NEEDS_COMPOSE_2_24 = "services: {a: {image: a, env_file: [{path: absent, required: false}]}}"
+
+_FIXES_ON_LINUX = {
+    "docker": "sudo apt-get install docker.io",
+    "start": "sudo systemctl start docker",
+    "permission": 'sudo usermod -aG docker "$USER", then log in again',
+    "compose": "sudo apt-get install docker-compose-plugin",
+    "bash": "sudo apt-get install bash",
+    "curl": "sudo apt-get install curl",
+    "git": "sudo apt-get install git",
+    "kind": "go install sigs.k8s.io/kind@latest",
+    "kubectl": "sudo snap install kubectl --classic",
+}
+_FIXES_ON_MACOS = {
+    "docker": "install Docker Desktop, or run `brew install colima docker docker-compose`",
+    "start": "start Docker Desktop, or run `colima start`",
+    "permission": "start Docker Desktop or Colima as this user, and choose it with `docker context use`",
+    "compose": "update Docker Desktop, or run `brew install docker-compose` and add the plugin as it tells you",
+    **{program: f"brew install {program}" for program in ("bash", "curl", "git", "kind", "kubectl")},
+}
 
 
 class Diagnosis(NamedTuple):
@@ -42,23 +62,21 @@ def examine(project: Project | None) -> list[Diagnosis]:
 
 def _checks(families: set[str]) -> Iterator[Diagnosis]:
     works, said = _ask("docker", "version", "--format={{.Server.Version}}")
-    fix = "sudo systemctl start docker" if shutil.which("docker") else "sudo apt-get install docker.io"
-    fix = 'sudo usermod -aG docker "$USER", then log in again' if "permission denied" in said.lower() else fix
-    yield Diagnosis("Docker engine", works, said, fix, bool(families & {"compose", "kind"}))
+    fixes = _FIXES_ON_MACOS if sys.platform == "darwin" else _FIXES_ON_LINUX
+    lack = "permission" if "permission denied" in said.lower() else "start" if shutil.which("docker") else "docker"
+    yield Diagnosis("Docker engine", works, said, fixes[lack], bool(families & {"compose", "kind"}))
     works, said = _ask("docker", "compose", "-p", "probe", "-f", "-", "config", given=_NEEDS_COMPOSE_2_24)
     said = _ask("docker", "compose", "version")[1] if works else said
-    yield Diagnosis(
-        "Compose 2.24 or later", works, said, "sudo apt-get install docker-compose-plugin", "compose" in families
-    )
-    for program, fix, needed in (
-        ("bash", "sudo apt-get install bash", True),
-        ("curl", "sudo apt-get install curl", False),
-        ("git", "sudo apt-get install git", False),
-        ("kind", "go install sigs.k8s.io/kind@latest", "kind" in families),
-        ("kubectl", "sudo snap install kubectl --classic", "kind" in families),
+    yield Diagnosis("Compose 2.24 or later", works, said, fixes["compose"], "compose" in families)
+    for program, needed in (
+        ("bash", True),
+        ("curl", False),
+        ("git", False),
+        ("kind", "kind" in families),
+        ("kubectl", "kind" in families),
     ):
         path = shutil.which(program)
-        yield Diagnosis(program, bool(path), path or "not on PATH", fix, needed)
+        yield Diagnosis(program, bool(path), path or "not on PATH", fixes[program], needed)
     runs = RunFiles.all()
     dead, kept = sum(not run.alive for run in runs), sum(run.kept for run in runs)
     yield Diagnosis("earlier runs", not dead, f"{kept} kept, {dead} dead", "harness clean", needed=False)

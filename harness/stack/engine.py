@@ -1,11 +1,13 @@
 """The Docker engine's API, usable from the event loop."""
 
 import asyncio
+import os
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,9 +15,10 @@ import docker
 import requests
 import urllib3
 from docker.errors import APIError, DockerException
+from docker.utils import kwargs_from_env
 
 from harness.model.errors import RunError
-from harness.system.state import state_directory
+from harness.system.state import folder_in_home, new_id, state_directory
 
 T = TypeVar("T")
 RUN_LABEL = "scenario-harness.run"
@@ -34,7 +37,15 @@ class EngineRefusal(RunError):
 
 def home() -> str:
     """Tells this user's runs from those of others who share the engine."""
-    return f"{socket.gethostname()}:{state_directory()}"
+    machine = socket.gethostname()
+    if sys.platform == "darwin":
+        # A Mac takes its host name from the network. A link is made whole or not at all, whoever else tries.
+        link = folder_in_home() / "machine"
+        link.parent.mkdir(mode=0o700, exist_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(new_id())
+        machine = os.readlink(link)
+    return f"{machine}:{state_directory()}"
 
 
 def run_labels(run_id: str) -> dict[str, str]:
@@ -57,8 +68,16 @@ def engine_variables(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def connect(env: Mapping[str, str], timeout: int = 60) -> Any:
+    variables = engine_variables(env)
     with engine_errors():
-        api = docker.from_env(environment=engine_variables(env), timeout=min(timeout, 10), max_pool_size=64).api
+        where: dict[str, Any] = dict(kwargs_from_env(environment=variables))
+        # Before 7.2 the library ignores contexts, and would reach another engine than the command does.
+        if "base_url" not in where:
+            context = docker.ContextAPI.get_context(variables.get("DOCKER_CONTEXT"))
+            if context is None:
+                raise RunError("the chosen Docker context does not exist; see `docker context ls`")
+            where = {"base_url": context.Host, "tls": context.TLSConfig} | where
+        api: Any = docker.APIClient(**where, timeout=min(timeout, 10), max_pool_size=64)
     api.timeout = timeout
     # Requests would otherwise look for proxy settings and .netrc on every call.
     api.trust_env = not api.base_url.startswith("http+docker://")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,14 +19,28 @@ from harness.system.locks import is_locked, try_lock
 # In the environment of each process that a run starts.
 RUN_MARK = "E2E_RUN_ID"
 PHASE_MARK = "E2E_PHASE"
+_LONGEST_SOCKET_PATH = 103
 
 
 def new_id() -> str:
     return os.urandom(6).hex()
 
 
+def folder_in_home() -> Path:
+    return Path.home() / ".scenario-harness"
+
+
+def _default_state_directory() -> Path:
+    """Containers mount files from it, and Colima shares only the home directory. A socket's path must fit as well."""
+    if sys.platform == "darwin":
+        socket = RunFiles(folder_in_home() / f"run-{new_id()}").socket
+        if len(bytes(socket)) <= _LONGEST_SOCKET_PATH:
+            return folder_in_home()
+    return Path(f"/tmp/harness-{os.getuid()}")
+
+
 def state_directory() -> Path:
-    path = Path(os.environ.get("HARNESS_STATE_DIR") or f"/tmp/harness-{os.getuid()}").absolute()
+    path = Path(os.environ.get("HARNESS_STATE_DIR") or _default_state_directory()).absolute()
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     found = path.lstat()
     if found.st_uid != os.getuid() or found.st_mode & 0o022 or not stat.S_ISDIR(found.st_mode):
