@@ -1,7 +1,7 @@
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 PYTHON ?= python3
 
-.PHONY: demo test lint bench soak schemas docker tools environment
+.PHONY: demo test test-versions lint bench soak schemas docker tools environment
 
 demo: environment docker
 	@if docker version >/dev/null 2>&1; then \
@@ -13,6 +13,10 @@ demo: environment docker
 
 test: environment docker tools
 	.venv/bin/pytest -n 3 $(ARGS)
+
+test-versions: environment docker tools
+	bash scripts/test-versions.sh lowest
+	bash scripts/test-versions.sh newest
 
 lint: environment tools
 	.venv/bin/ruff check .
@@ -46,7 +50,8 @@ docker:
 tools:
 	@bash scripts/setup-tools.sh
 
-.venv/installed: pyproject.toml constraints.txt
+# Even an editable install copies the pytest plugin.
+.venv/installed: pyproject.toml constraints.txt harness/pytest_plugin.py
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
 	@touch $@

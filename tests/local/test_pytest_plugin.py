@@ -1,6 +1,8 @@
+import subprocess
 import sys
 
-from support import QUICK, ROOT, TRIVIAL, write
+import pytest
+from support import QUICK, ROOT, TRIVIAL, Ran, write
 
 PYTEST = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "--strict-markers"]
 
@@ -19,9 +21,17 @@ def test_scenarios_are_items(repo):
 
 def test_an_unrelated_run_is_unchanged_and_loads_nothing(repo):
     repo.scenario("bad", TRIVIAL | {"verify.sh": "false"})
-    check = "import sys\ndef test_it():\n    assert {m for m in sys.modules if m.startswith(('harness.', 'msgspec', 'yaml'))} == {'harness.pytest_plugin'}"
+    check = "import sys\ndef test_it():\n    assert {m for m in sys.modules if m.startswith(('harness', 'pytest_scenario', 'msgspec', 'yaml'))} == {'pytest_scenario_harness'}"
     write(repo.root, {"test_own.py": check})
     repo.run(program=PYTEST).expect(0, "1 passed")
+
+
+@pytest.mark.parametrize("place", ["harness.py", "tests/e2e/scenarios/login/harness.py"])
+def test_another_project_may_have_its_own_harness_and_scenarios(tmp_path, place):
+    check = "import harness\ndef test_it():\n    assert harness.THEIRS"
+    write(tmp_path, {place: "THEIRS = True", "tests/e2e/scenarios/login/test_login.py": check})
+    ran = subprocess.run([*PYTEST, "tests/e2e/scenarios"], cwd=tmp_path, capture_output=True, text=True)
+    Ran(ran.returncode, ran.stdout, ran.stderr).expect(0, "1 passed")
 
 
 def test_the_fixture_gives_a_running_scenario(repo):

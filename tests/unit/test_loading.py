@@ -83,7 +83,7 @@ def test_a_file_as_people_save_it(saved):
         ("e.yaml", MOCK + MOCK.partition("services:\n")[2], 9, "the id 'a' is given twice"),
         ("s.yaml", "kind: TestSuite\nspec: {selectors: {names: [none]}}", 2, "matches nothing"),
         ("s.yaml", "kind: TestSuite\nspec: {selectors: {}}", 2, "at least one"),
-        ("oracle.json", '{\n"policy": "exact_once_ordered",\n}', 3, "trailing commas"),
+        ("oracle.json", '{\n"policy": "exact_once_ordered",}', 2, "trailing commas"),
         ("oracle.json", '{"policy": "at_most_once",\n"policy": "x"}', 2, "given twice"),
         ("scenario.yaml", "timeout: soon", 1, "is not a time"),
         ("scenario.yaml", "settle: {quiet: 1m}", 1, "shorter than deadline"),

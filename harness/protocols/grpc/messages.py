@@ -15,6 +15,11 @@ from harness.matching.operators import holds_matcher, is_matcher
 from harness.model.errors import RunError, suggestion
 
 
+def _is_repeated(field: Any) -> bool:
+    """Protobuf 5 has only `label`, and protobuf 7 only `is_repeated`."""
+    return bool(field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED)
+
+
 def _is_map(field: Any) -> bool:
     return bool(field.message_type and field.message_type.GetOptions().map_entry)
 
@@ -54,7 +59,7 @@ def plain(message: Any) -> Any:
         if _is_map(field):
             of_values = field.message_type.fields_by_name["value"]
             fields[field.name] = {_key(key): _single(of_values, item) for key, item in value.items()}
-        elif field.is_repeated:
+        elif _is_repeated(field):
             fields[field.name] = [_single(field, item) for item in value]
         elif not field.has_presence or message.HasField(field.name):
             fields[field.name] = _single(field, value)
@@ -115,14 +120,14 @@ def _expected_field(field: Any, value: Any, subset: bool) -> Any:
     if _is_map(field) and isinstance(value, dict) and not is_matcher(value):
         of_values = field.message_type.fields_by_name["value"]
         return {key: _expected_single(of_values, item, subset) for key, item in value.items()}
-    if field.is_repeated and not _is_map(field):
+    if _is_repeated(field) and not _is_map(field):
         if isinstance(value, list):
             return [_expected_single(field, item, subset) for item in value]
         if is_matcher(value):
             of_items = {k: _expected_single(field, v, subset) for k, v in value.items() if k in ("$contains", "$each")}
             whole = {k: _expected_field(field, v, subset) for k, v in value.items() if k == "$unordered"}
             return _within_matcher(value, lambda inner: _expected_field(field, inner, subset)) | of_items | whole
-    if field.is_repeated and not is_matcher(value):
+    if _is_repeated(field) and not is_matcher(value):
         raise RunError(f"{field.full_name} is {'a map' if _is_map(field) else 'a list'}, which {value!r} is not")
     return _expected_single(field, value, subset)
 
@@ -132,5 +137,5 @@ def _expected_single(field: Any, value: Any, subset: bool) -> Any:
         return _within_matcher(value, lambda inner: _expected_single(field, inner, subset))
     if field.message_type:
         return expected_form(field.message_type, value, subset=subset)
-    holder = build(field.containing_type, {field.name: [value] if field.is_repeated else value})
-    return _single(field, getattr(holder, field.name)[0] if field.is_repeated else getattr(holder, field.name))
+    holder = build(field.containing_type, {field.name: [value] if _is_repeated(field) else value})
+    return _single(field, getattr(holder, field.name)[0] if _is_repeated(field) else getattr(holder, field.name))
