@@ -16,6 +16,22 @@ if [ ! -e .tools/bin/complete ] && [ -n "$conda" ]; then
   touch .tools/bin/complete
 fi
 
+if [ ! -e .tools/bin/act ] && [ -n "$conda" ]; then
+  echo "Installing act in .tools"
+  rm -rf .tools/act
+  conda_forge "$PWD/.tools/act" act=0.2.87
+  ln -sf ../act/bin/act .tools/bin/
+fi
+
+# The version that hosted runners have. With DOCKER_CONFIG set to its directory, `docker compose` is this one.
+if [ ! -e .tools/compose-2.38/cli-plugins/docker-compose ] && [ -n "$conda" ]; then
+  echo "Installing Compose 2.38.2 in .tools"
+  rm -rf .tools/compose-2.38
+  conda_forge "$PWD/.tools/compose-2.38/env" docker-compose=2.38.2
+  mkdir -p .tools/compose-2.38/cli-plugins
+  ln -sf ../env/bin/docker-compose .tools/compose-2.38/cli-plugins/
+fi
+
 if ! command -v chromium google-chrome >/dev/null && [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
   echo "Installing Chromium"
   from_debian chromium
