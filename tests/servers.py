@@ -63,6 +63,9 @@ class App(BaseHTTPRequestHandler):
         elif path == "/count":
             state["count"] = state.get("count", 0) + 1
             self.reply(200, str(state["count"]).encode())
+        elif path == "/events":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n" + state["events"])
+            state["released"].wait(5)
         elif path == "/slow":
             time.sleep(1)
         elif path == "/base/stream":

@@ -49,7 +49,7 @@ def workflows(check: bool, repo_root: str | None) -> None:
 @click.option("--adopt", is_flag=True, help="Take over a repository that has this layout already.")
 @options.repo_root
 def init(adopt: bool, repo_root: str | None) -> None:
-    """Set a repository up, with a first scenario that needs no Docker."""
+    """Set a repository up, with a first scenario: on its own Compose file, if it has one."""
     from harness.cli.output import say
     from harness.workflows.scaffold import initialise
 

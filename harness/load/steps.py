@@ -38,7 +38,7 @@ class StepLoader:
     """Reads each file of shared steps once."""
 
     def __init__(self, variables: Variables, hooks: Hooks | None = None) -> None:
-        self.variables = variables
+        self.variables = variables.for_steps(in_scenario=variables.in_scenario)
         self.hooks = hooks or Hooks()
         self._shared: dict[str, Document[Envelope[StepsSpec]]] = {}
 

@@ -30,7 +30,9 @@ def tests_of(document: Document[Envelope[WrittenTest]], loader: StepLoader) -> l
     else:
         steps = (loader.step(document, ("spec",), WrittenStep(written.request, written.expect)),)
     last = loader.unfolded(document, ("spec", "finally"), written.last) if written.last else ()
-    lines: dict[Place, int] = {("fixtures", name): line_of(document.node, "spec", "fixtures", name) for name in written.fixtures}
+    lines: dict[Place, int] = {
+        ("fixtures", name): line_of(document.node, "spec", "fixtures", name) for name in written.fixtures
+    }
     name, tests, problems = envelope.name or document.file.stem, [], Problems(calls_in_cleanup(last))
     for case_name, values in zip(written.case_names, written.cases, strict=True) if written.cases else [("", None)]:
         case = None if values is None else Scope(values, file)

@@ -86,6 +86,8 @@ class Handle:
         invocation: str | None,
         test_jobs: int,
         run_id: str = "",
+        *,
+        keep: bool = False,
     ) -> "Handle":
         run_id, secrets = run_id or new_id(), scenario.secret_values
         with ExitStack() as ours:
@@ -125,7 +127,7 @@ class Handle:
                 start_new_session=True,
             )
         channel = Channel(lifeline)
-        channel.tell(Start(RunPlan(scenario, project.settings, files, invocation, test_jobs)))
+        channel.tell(Start(RunPlan(scenario, project.settings, files, invocation, test_jobs, keep)))
         return cls(files, record, channel, owner)
 
     @classmethod

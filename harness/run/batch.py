@@ -197,7 +197,9 @@ class Batch:
         if job.phases and "up" not in job.phases:
             handle = Handle.attach(*kept_runs(self._project, job.scenario.id)[-1])
         else:
-            handle = Handle.start(self._project, job.scenario, job.results, self._invocation, options.test_jobs, job.id, keep=keep)
+            handle = Handle.start(
+                self._project, job.scenario, job.results, self._invocation, options.test_jobs, job.id, keep=keep
+            )
         self._handles.add(handle)
         if self.signal:
             handle.interrupt(self.signal)

@@ -14,6 +14,7 @@ from harness.model.scenario import ID_PATTERN
 from harness.workflows.adopt import moved_keys, set_aside
 from harness.workflows.generate import generate
 from harness.workflows.origin import own_requirement
+from harness.workflows.own_stack import own_stack_files
 from harness.workflows.sync import write_workflows
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -63,7 +64,8 @@ def initialise(repo_root: str | None, *, adopt: bool) -> list[str]:
     (e2e / "scenarios").mkdir(exist_ok=True)
     project = Project.at(root)
     if not project.scenario_ids():
-        return done + add_scenario(project, _STARTER, "custom") + warnings
+        own = own_stack_files(root)
+        return done + add_scenario(project, "stack" if own else _STARTER, "custom", own) + warnings
     return [*done, *write_workflows(project), "Next: harness validate", *warnings]
 
 
@@ -80,7 +82,10 @@ def _settings(root: Path, notes: list[str]) -> str:
     return f"{project}github:\n  # The harness, as a pip requirement.\n  install: {json.dumps(requirement)}\n"
 
 
-def add_scenario(project: Project, scenario_id: str, family: str | None) -> list[str]:
+def add_scenario(
+    project: Project, scenario_id: str, family: str | None, files: dict[Path, str] | None = None
+) -> list[str]:
+    """With the family's example, unless `files` are given."""
     directory, prefix = project.scenarios / scenario_id, scenario_id.partition("-")[0]
     if not ID_PATTERN.fullmatch(scenario_id):
         raise Refused.because(f"'{scenario_id}' is not a scenario id; use lower-case letters, digits and hyphens")
@@ -90,7 +95,7 @@ def add_scenario(project: Project, scenario_id: str, family: str | None) -> list
     family = family or (prefix if prefix in ("otlp", "kind") else "compose")
     tag = _tag_of_a_suite(project)
     done: list[str] = []
-    for file, text in _templates(family).items():
+    for file, text in (files or _templates(family)).items():
         filled = text.replace("SUITE_TAG", json.dumps(tag or "smoke"))
         done += _write(project.root, directory / file, filled)
     if tag is None:

@@ -1,13 +1,13 @@
 """Side by side, and nothing left behind. The `repo` fixture checks the second after every test."""
 
 import os
-import shutil
 import signal
 import socket
 
 import pytest
+from machines import as_a_hosted_runner
 from stacks import get, run_in, service, stack, web
-from support import COMMON, HARNESS, QUICK, TRIVIAL, docker, eventually, finish, free_port, write
+from support import COMMON, QUICK, TRIVIAL, docker, eventually, finish, free_port, write
 
 pytestmark = pytest.mark.engine
 HANGS = TRIVIAL | {"run_workload.sh": 'setsid sleep 600 & touch "$E2E_RESULTS_DIR/began"; sleep 600'}
@@ -138,28 +138,8 @@ def test_a_user_who_is_not_root(repo):
         "mkdir -m 700 /out/private; touch /out/private/file; exec sleep 600", volumes=["${E2E_LOG_DIR}:/out"]
     )
     repo.scenario("s", stack({"app": writes}) | mocks(80))
-    program, home = HARNESS, repo.state / "home"
-    if os.getuid() == 0:
-        root = shutil.copytree(repo.root, home / "repo")
-        plugins = os.path.expanduser("~/.docker/cli-plugins")
-        if os.path.isdir(plugins):
-            shutil.copytree(plugins, home / ".docker/cli-plugins")
-        for path in (repo.state, *repo.state.rglob("*")):
-            os.chown(path, 65534, 65534)
-        group = os.stat("/var/run/docker.sock").st_gid
-        # It may read, since Python may be under root's home. It may not write or bind as root does.
-        reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
-        program = [
-            "setpriv",
-            *reading,
-            "--reuid=65534",
-            "--regid=65534",
-            f"--groups={group}",
-            "env",
-            f"HOME={home}",
-            *HARNESS,
-        ]
-        repo.root = root
+    program = as_a_hosted_runner(repo)
+    del repo.env["HARNESS_ROUTER"]
     for _ in range(2):
         repo.run("run", "s", program=program).expect(0)
 
