@@ -236,7 +236,7 @@ def hooked(repo, app, login=200, more=""):
         )
         return {"kind": "Test", "spec": sent}
 
-    workload = {"steps": [{"emit": {"count": 1, "line": "{{ token }}", "to": {"file": "token"}}}]}
+    workload = {"steps": [{"emit": {"count": 1, "to": {"file": "token", "line": "{{ token }}"}}}]}
     repo.scenario(
         "s",
         {
