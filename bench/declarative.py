@@ -35,6 +35,32 @@ stages:
     request: {method: GET, url: "%s/items/%d"}
     response: {status_code: 200, json: {id: 1}}
 """
+LOGIN = """kind: Steps
+spec:
+  steps:
+    - request: {http: {method: POST, url: "%s/login", body: {user: "{{ user }}"}}}
+      expect: {http: {status: 200}}
+      capture: {token: $.id}
+"""
+OUR_TABLE = """kind: Test
+spec:
+  cases: [{qty: 1}, {qty: 2}, {qty: 3}, {qty: 4}]
+  steps:
+    - {use: _steps/login.yaml, with: {user: "u{{ unique }}"}}
+    - request: {http: {method: POST, url: "%s/orders/%d", headers: {X-Account: "{{ token }}"}, body: {qty: "{{ qty }}"}}}
+      expect: {http: {status: 200, body: {id: 1}}}
+"""
+TAVERNS_TABLE = """test_name: order
+marks:
+  - parametrize: {key: qty, vals: [1, 2, 3, 4]}
+stages:
+  - name: login
+    request: {method: POST, url: "%s/login", json: {user: u}}
+    response: {status_code: 200, save: {json: {token: id}}}
+  - name: order
+    request: {method: POST, url: "%s/orders/%d", headers: {X-Account: "{token}"}, json: {qty: "{qty}"}}
+    response: {status_code: 200, json: {id: 1}}
+"""
 
 
 @contextmanager
@@ -97,8 +123,22 @@ def rows(directory):
         tavern = [ROOT / ".tools/tavern/bin/pytest", "-q"]
         api = [PYTHON, "-c", "import harness; assert harness.run_tests(['ours-1000']).passed"]
         ours, by_api, theirs = side_by_side([HARNESS, "test", "ours-1000"], api, [*tavern, "tavern-1000"], rounds=3)
-        yield faster("1,000 one-file HTTP tests, history on", ours, theirs, "Tavern", 8)
+        yield faster("1,000 one-file HTTP tests, history on", ours, theirs, "Tavern", 10)
         yield faster("the same, from Python", by_api, theirs, "Tavern")
+        write(directory, {"tables/_steps/login.yaml": LOGIN % url})
+        write(directory, {f"tables/order-{n}.yaml": OUR_TABLE % (url, n) for n in range(250)})
+        write(directory, {f"their-tables/test_{n}.tavern.yaml": TAVERNS_TABLE % (url, url, n) for n in range(250)})
+        write(
+            directory, {"test_tables.py": "import harness\ndef test_all(): assert harness.run_tests(['tables']).passed"}
+        )
+        by_python = [PYTHON, "-c", "import harness; assert harness.run_tests(['tables']).passed"]
+        by_pytest = [PYTHON, "-m", "pytest", "-q", "test_tables.py"]
+        *tables, taverns = side_by_side(
+            [HARNESS, "test", "tables"], by_python, by_pytest, [*tavern, "their-tables"], rounds=3
+        )
+        yield faster("1,000 Tests with login steps, captures and cases", tables[0], taverns, "Tavern", 8)
+        yield faster("the same, from Python", tables[1], taverns, "Tavern")
+        yield faster("the same, from pytest", tables[2], taverns, "Tavern")
         yield faster("1 test, cold", *side_by_side([HARNESS, "test", "ours-1"], [*tavern, "tavern-1"]), "Tavern")
         yield slower("10,000 tests", once([HARNESS, "test", "ours-10000"]), ours, "1,000")
         port = free_port()

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from harness.families.context import Context
 from harness.load.compose_files import compose_variables
+from harness.load.documents import load_plain
 from harness.load.mounts import local_paths
 from harness.load.project import Project
 from harness.model.errors import RunError
 from harness.model.scenario import ComposeSettings
 from harness.stack.compose import Compose
 from harness.stack.isolate import Model
-
-_PROJECT_NAME = re.compile(r"""^name: *["']?([\w-]+)["']? *(?:#.*)?$""", re.MULTILINE)
 
 
 class Definition:
@@ -101,4 +100,6 @@ class Definition:
         names = [compose_variables(file).get("COMPOSE_PROJECT_NAME") for file in self._env_files]
         folder = self._context.scenario.layout.compose.home or self._context.scenario.layout.directory
         by_folder = re.sub(r"[^a-z0-9_-]", "", folder.name.lower()).lstrip("_-")
-        return str([by_folder, *_PROJECT_NAME.findall(self._text()), *filter(None, names)][-1])
+        models = (load_plain(file).value for file in self._files)
+        written = [str(model.get("name") or "") for model in models if isinstance(model, dict)]
+        return next((name for name in reversed([*written, *names]) if name and "$" not in name), by_folder)

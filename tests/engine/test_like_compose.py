@@ -71,7 +71,7 @@ services:
     extends: {file: more/base.yaml, service: base}
     cpus: 0.5
     depends_on: {a: {condition: service_healthy, restart: true}, off: {condition: service_started, required: false}}
-    deploy: {replicas: 2, labels: {d: e}, resources: {limits: {memory: 50m}}}
+    deploy: {replicas: 2, labels: {d: e}, resources: {limits: {memory: 50m, cpus: "0.5"}}}
     external_links: ["elsewhere:there"]
     label_file: a.env
     links: ["a:linked"]
