@@ -23,6 +23,7 @@ BUILT_IN: dict[str, dict[str, str]] = {
     "protocols": {
         "http": "harness.protocols.http.driver:HttpDriver",
         "grpc": "harness.protocols.grpc.driver:GrpcDriver",
+        "smtp": "harness.protocols.smtp.driver:SmtpDriver",
         "exec": "harness.protocols.exec:ExecDriver",
     },
     "families": {

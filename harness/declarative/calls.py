@@ -15,7 +15,7 @@ _NEAREST_AMONG = 200
 
 
 def _label(entry: ExpectedCall) -> str:
-    words = (getattr(entry.part, key, None) for key in ("method", "path"))
+    words = (getattr(entry.part, key, None) for key in ("method", "path", "label"))
     return " ".join(word if isinstance(word, str) else brief(word) for word in words if word) or "a call"
 
 

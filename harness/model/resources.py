@@ -3,6 +3,7 @@
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import force_setattr
 
 from harness.model import wire
 from harness.model.base import (
@@ -20,6 +21,7 @@ from harness.model.base import (
     require_unique,
 )
 from harness.model.selectors import Selectors
+from harness.model.smtp import SmtpPattern
 from harness.model.template import is_template, templates_in
 
 Spec = TypeVar("Spec")
@@ -58,7 +60,7 @@ class PerProtocol(Model, frozen=True, kw_only=True):
     installed: dict[str, Any] = {}
 
     def _parts(self) -> dict[str, Any]:
-        own = {key: part for key in ("http", "grpc", "exec") if (part := getattr(self, key, None)) is not None}
+        own = {key: part for key in ("http", "grpc", "smtp", "exec") if (part := getattr(self, key, None))}
         return own | self.installed
 
     def __post_init__(self) -> None:
@@ -154,8 +156,8 @@ class RequestDefaults(Model, frozen=True):
 class Service(Model, frozen=True):
     id: Text
     kind: Text
-    mode: Literal["mocked", "real"]
     address: str
+    mode: Literal["mocked", "real"] | None = None
     fixtures: tuple[Fixture, ...] = ()
     http_target: str | None = None
     grpc_target: str | None = None
@@ -165,6 +167,10 @@ class Service(Model, frozen=True):
 
     def __post_init__(self) -> None:
         wire.check_address(self.address, "address")
+        if self.kind == "smtp":
+            self._check_mail_service()
+        elif self.mode is None:
+            raise Invalid("a service needs 'mode': mocked answers from fixtures, and real passes calls on")
         real = self.mode == "real"
         for key, belongs, owner in (
             ("fixtures", not real and bool(self.fixtures), "a mocked service"),
@@ -185,6 +191,14 @@ class Service(Model, frozen=True):
         for index, fixture in enumerate(self.fixtures):
             if any(side and side.protocol != self.kind for side in (fixture.when, fixture.then)):
                 raise Invalid(f"a fixture of this service goes under '{self.kind}'", "fixtures", index)
+
+    def _check_mail_service(self) -> None:
+        if self.mode == "real":
+            raise Invalid("an smtp service passes no mail on; remove 'mode'", "mode")
+        for key, given in (("fixtures", self.fixtures), ("request_defaults", self.request_defaults.headers)):
+            if given:
+                raise Invalid(f"an smtp service only accepts mail, and accepts all; remove '{key}'", key)
+        force_setattr(self, "mode", "mocked")
 
     @property
     def offered_at(self) -> Address:
@@ -237,6 +251,7 @@ class ExpectedCall(PerProtocol, frozen=True):
     capture: Captures = {}
     http: wire.HttpPattern | None = None
     grpc: wire.GrpcPattern | None = None
+    smtp: SmtpPattern | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

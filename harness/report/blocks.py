@@ -80,10 +80,8 @@ def test_evidence(test: TestExecution) -> Iterator[Block]:
     if exchange:
         yield Block("code", "\n".join(exchange))
     if test.calls:
-        sent = [
-            next((call.request[key] for key in ("body", "message", "messages", "text") if key in call.request), "")
-            for call in test.calls
-        ]
+        keys = ("body", "message", "messages", "text", "html")
+        sent = [next((c.request[key] for key in keys if c.request.get(key, "") != ""), "") for c in test.calls]
         rows = [
             [c.service_id, c.summary, brief(body) if body != "" else "", c.outcome or ""]
             for c, body in zip(test.calls, sent, strict=True)

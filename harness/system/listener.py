@@ -36,17 +36,22 @@ def report_failure(error: BaseException) -> None:
 
 
 class SocketListener:
-    """It accepts connections itself, since the loop would hide a failed handshake and a lack of descriptors."""
+    """It accepts connections itself, since the loop would hide a failed handshake and a lack of descriptors.
+
+    With `tls_patience`, a client that has not begun a handshake in so many seconds is served without TLS.
+    """
 
     def __init__(
         self,
         connection: Callable[[], asyncio.BaseProtocol],
         tls: ssl.SSLContext | None = None,
         on_unreadable: Callable[[str], None] = lambda _: None,
+        tls_patience: float | None = None,
     ) -> None:
         self.bound: list[Address] = []
         self._connection = connection
         self._tls = tls
+        self._tls_patience = tls_patience
         self._on_unreadable = on_unreadable
         self._sockets: list[socket.socket] = []
         self._opening: set[asyncio.Task[None]] = set()
@@ -99,10 +104,11 @@ class SocketListener:
         accepted.setblocking(False)
         try:
             accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if self._tls and not (first := await _first_byte(accepted)):
+            tls = self._tls if await self._expects_tls(accepted) else None
+            if tls and not (first := await _first_byte(accepted)):
                 accepted.close()
                 return
-            await loop.connect_accepted_socket(self._connection, accepted, ssl=self._tls)
+            await loop.connect_accepted_socket(self._connection, accepted, ssl=tls)
         except OSError as error:
             accepted.close()
             if first == _TLS_RECORD:
@@ -113,6 +119,13 @@ class SocketListener:
         except asyncio.CancelledError:
             accepted.close()
             raise
+
+    async def _expects_tls(self, accepted: socket.socket) -> bool:
+        if not self._tls or self._tls_patience is None:
+            return True
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(_first_byte(accepted), self._tls_patience) == _TLS_RECORD
+        return False
 
     async def stop(self) -> None:
         """Connections that had been made are still served."""

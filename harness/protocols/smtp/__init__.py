@@ -1,0 +1,1 @@
+"""Mail: a boundary that takes it over SMTP, and the checks on what it says."""
