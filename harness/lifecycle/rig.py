@@ -106,6 +106,8 @@ class Rig:
             self.sinks.append((sink.name, receiver))
             self._listening.append(named[sink.name.lower()].setdefault(sink.port, receiver))
         for service, boundary in await self.boundaries.listeners():
+            if boundary in self._listening:
+                continue  # Several gRPC services may share one.
             address = service.offered_at
             self._listening.append(boundary)
             if address.is_literal:

@@ -40,7 +40,7 @@ _NOUNS: dict[type, str] = {
 }
 _COLLECTIONS: dict[type, str] = {MappingNode: "a mapping", SequenceNode: "a list"}
 # Empty, any other key still says what is expected.
-_ADD_CHECKS = ("headers", "query", "metadata", "form", "multipart", "body_contains", "message_contains")
+_ADD_CHECKS = ("headers", "query", "metadata", "trailers", "form", "multipart", "body_contains", "message_contains")
 _FILL_IT = "say what is expected, or remove it"
 _REMEDIES = {
     "calls": "list the calls, or say `no_other_calls: true` to forbid any",

@@ -16,19 +16,16 @@ from harness.model.base import (
     Prose,
     Text,
     Variable,
-    one_of,
     require_free_names,
     require_unique,
 )
+from harness.model.grpc import GrpcExpect, GrpcPattern, GrpcReply, GrpcRequest, GrpcWhen, Proto
 from harness.model.selectors import Selectors
 from harness.model.smtp import SmtpPattern
 from harness.model.template import is_template, templates_in
 
 Spec = TypeVar("Spec")
-Identifier = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$", description="a protobuf name, such as Send")]
-Package = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$", description="a package, such as shop.v1")]
 Semver = Annotated[str, Meta(pattern=r"^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$", description="a version such as 1.0.0")]
-BufModule = Annotated[str, Meta(pattern=r"^buf\.build/[\w-]+/[\w.-]+$", description="buf.build/OWNER/NAME")]
 CapturePath = Annotated[
     str,
     Meta(
@@ -79,13 +76,13 @@ class PerProtocol(Model, frozen=True, kw_only=True):
 class When(PerProtocol, frozen=True):
     role = "when"
     http: wire.HttpPattern | None = None
-    grpc: wire.GrpcWhen | None = None
+    grpc: GrpcWhen | None = None
 
 
 class Then(PerProtocol, frozen=True):
     role = "then"
     http: wire.HttpReply | None = None
-    grpc: wire.GrpcReply | None = None
+    grpc: GrpcReply | None = None
 
 
 class Fixture(Model, frozen=True):
@@ -98,52 +95,6 @@ class Fixture(Model, frozen=True):
     def __post_init__(self) -> None:
         if self.then is None and self.fault is None:
             raise Invalid("a fixture needs 'then' (its answer) or a fault")
-
-
-class ProtoField(Model, frozen=True):
-    name: Identifier
-    type: Literal["string", "bool", "int32", "int64", "uint32", "uint64", "float", "double", "bytes"]
-    repeated: bool = False
-
-
-class ProtoMessage(Model, frozen=True):
-    fields: tuple[ProtoField, ...] = ()
-
-    def __post_init__(self) -> None:
-        require_unique([one.name for one in self.fields], "the field", "fields")
-
-
-class ProtoMethod(Model, frozen=True):
-    name: Identifier
-    request: ProtoMessage = ProtoMessage()
-    response: ProtoMessage = ProtoMessage()
-
-
-class InternalProto(Model, frozen=True):
-    package: Package
-    service: Identifier
-    methods: Annotated[tuple[ProtoMethod, ...], Meta(min_length=1)]
-
-    def __post_init__(self) -> None:
-        require_unique([method.name for method in self.methods], "the method", "methods")
-
-
-class ExternalProto(Model, frozen=True):
-    service: Text
-    file: Text | None = None
-    buf_module: BufModule | None = None
-    reflection: Literal[True] | None = None
-
-    def __post_init__(self) -> None:
-        one_of(self, "file", "buf_module", "reflection")
-
-
-class Proto(Model, frozen=True):
-    external: ExternalProto | None = None
-    internal: InternalProto | None = None
-
-    def __post_init__(self) -> None:
-        one_of(self, "external", "internal")
 
 
 class RequestDefaults(Model, frozen=True):
@@ -205,18 +156,31 @@ class Service(Model, frozen=True):
         return Address.parse(self.address)
 
 
+def _why_not_together(one: Service, other: Service) -> str | None:
+    if not (one.proto and other.proto):
+        return "each must be unique, unless both services are grpc"
+    if one.proto.service == other.proto.service:
+        return f"both are {one.proto.service}, so keep one"
+    return "give both services the same 'tls'" if one.tls != other.tls else None
+
+
 class EnvironmentSpec(Model, frozen=True):
     services: Annotated[tuple[Service, ...], Meta(min_length=1)]
 
     def __post_init__(self) -> None:
         require_unique([service.id for service in self.services], "the id", "services")
-        require_unique([service.address.lower() for service in self.services], "the address", "services")
+        at: dict[str, list[Service]] = {}
+        for index, service in enumerate(self.services):
+            for earlier in at.setdefault(service.address.lower(), []):
+                if why := _why_not_together(earlier, service):
+                    raise Invalid(f"the address '{service.address}' is given twice; {why}", "services", index)
+            at[service.address.lower()].append(service)
 
 
 class Request(PerProtocol, frozen=True):
     role = "request"
     http: wire.HttpRequest | None = None
-    grpc: wire.GrpcRequest | None = None
+    grpc: GrpcRequest | None = None
     exec: wire.ExecRequest | None = None
 
 
@@ -250,7 +214,7 @@ class ExpectedCall(PerProtocol, frozen=True):
     count: Count | CountRange | None = None
     capture: Captures = {}
     http: wire.HttpPattern | None = None
-    grpc: wire.GrpcPattern | None = None
+    grpc: GrpcPattern | None = None
     smtp: SmtpPattern | None = None
 
     def __post_init__(self) -> None:
@@ -271,7 +235,7 @@ class ExpectedCall(PerProtocol, frozen=True):
 class Expect(PerProtocol, frozen=True):
     role = "expect"
     http: wire.HttpExpect | None = None
-    grpc: wire.GrpcExpect | None = None
+    grpc: GrpcExpect | None = None
     exec: wire.ExecExpect | None = None
     calls: tuple[ExpectedCall, ...] = ()
     calls_in_order: bool = False

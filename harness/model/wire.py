@@ -1,4 +1,4 @@
-"""What Environment and Test files say under `http`, `grpc` and `exec`."""
+"""What Environment and Test files say under `http` and `exec`, and what the protocols share."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -7,47 +7,16 @@ from urllib.parse import urlsplit
 from msgspec import UNSET, Meta
 
 from harness.model.base import Address, Command, File, Invalid, Model, Text, Variable, one_of
-from harness.model.errors import suggestion
 from harness.model.template import is_template
 
 Matcher = Annotated[dict[str, Any], Meta(extra={"matcher": True})]
 Json = Annotated[Any, Meta(extra={"json": True}, description="Text that holds JSON, or a mapping or list.")]
 ExpectedJson = Annotated[Any, Meta(extra={"json": True, "expected": True})]
-Message = dict[str, Any]
-ExpectedMessage = Annotated[dict[str, Any], Meta(extra={"expected": True})]
 Multimap = dict[str, str | tuple[str, ...]]
 ExpectedMultimap = dict[str, str | Matcher | tuple[str | Matcher, ...]]
 Method = Literal["GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS", "HEAD"]
 HttpStatus = Annotated[int, Meta(ge=100, le=599)]
 UrlPath = Annotated[str, Meta(pattern="^/", description="a path that starts with /")]
-
-GRPC_CODES = [
-    "OK",
-    "Canceled",
-    "Unknown",
-    "InvalidArgument",
-    "DeadlineExceeded",
-    "NotFound",
-    "AlreadyExists",
-    "PermissionDenied",
-    "ResourceExhausted",
-    "FailedPrecondition",
-    "Aborted",
-    "OutOfRange",
-    "Unimplemented",
-    "Internal",
-    "Unavailable",
-    "DataLoss",
-    "Unauthenticated",
-]
-_CODE_NUMBERS = {name.lower(): number for number, name in enumerate(GRPC_CODES)} | {"cancelled": 1}
-
-
-def grpc_code(name: str) -> int:
-    number = _CODE_NUMBERS.get(name.replace("_", "").lower())
-    if number is None:
-        raise Invalid(f"'{name}' is not a gRPC status; {suggestion(name, GRPC_CODES)}", "status")
-    return number
 
 
 def pairs(multimap: Multimap) -> list[tuple[str, str]]:
@@ -75,15 +44,6 @@ def check_headers(headers: Multimap, field: str) -> None:
             continue
         if not re.fullmatch(r"[!#-'*+.0-9A-Z^-z|~-]+", name) or re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
             raise Invalid(f"'{name}' cannot be sent: its name must be one word, and its value one line", field, name)
-
-
-def _check_metadata(metadata: Multimap) -> None:
-    for name, value in pairs(metadata):
-        if is_template(name) or is_template(value):
-            continue
-        if not re.fullmatch(r"(?!grpc-)[0-9a-z_.-]+", name.lower()) or not (value.isascii() and value.isprintable()):
-            rule = "a name has letters, digits and _.- and does not start grpc-; a value is printable ASCII"
-            raise Invalid(f"'{name}' is not gRPC metadata: {rule}", "metadata", name)
 
 
 class FilePart(Model, frozen=True):
@@ -166,59 +126,6 @@ class HttpPattern(ExpectedHttpContent, frozen=True):
     def __post_init__(self) -> None:
         if isinstance(self.path, dict) and "\\?" in str(self.path.get("$regex", "")):
             raise Invalid("a path has no query, so this pattern could never match; use 'query' for that part", "path")
-
-
-class GrpcRequest(Model, frozen=True):
-    target: str
-    service: Text
-    method: Text
-    metadata: Multimap = {}
-    message: Message | None = None
-    messages: tuple[Message, ...] | None = None
-
-    def __post_init__(self) -> None:
-        check_address(self.target, "target")
-        _check_metadata(self.metadata)
-        if self.message is not None and self.messages is not None:
-            raise Invalid("'message' and 'messages' exclude each other; keep one", "messages")
-
-
-class GrpcReply(Model, frozen=True):
-    status: str = "OK"
-    details: str = ""
-    message: Message | None = None
-    messages: tuple[Message, ...] | None = None
-    metadata: Multimap = {}
-
-    def __post_init__(self) -> None:
-        if not is_template(self.status):
-            grpc_code(self.status)
-        _check_metadata(self.metadata)
-        if self.message is not None and self.messages is not None:
-            raise Invalid("'message' and 'messages' exclude each other; keep one", "messages")
-
-
-class ExpectedGrpcContent(Model, frozen=True, kw_only=True):
-    metadata: ExpectedMultimap = {}
-    message: ExpectedMessage | None = None
-    message_contains: ExpectedMessage | None = None
-    messages: tuple[ExpectedMessage, ...] | None = None
-
-
-class GrpcExpect(ExpectedGrpcContent, frozen=True):
-    status: str | Matcher
-
-    def __post_init__(self) -> None:
-        if type(self.status) is str:
-            grpc_code(self.status)
-
-
-class GrpcWhen(ExpectedGrpcContent, frozen=True):
-    method: Text
-
-
-class GrpcPattern(GrpcWhen, frozen=True):
-    service: Text
 
 
 class ExecRequest(Model, frozen=True):

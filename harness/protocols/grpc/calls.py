@@ -1,52 +1,25 @@
-"""gRPC requests and responses as they were seen, and what they are compared with."""
+"""gRPC requests and responses as they were seen."""
 
-from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable, Iterator
+from base64 import b64decode
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from google.protobuf.json_format import SerializeToJsonError
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from msgspec import UNSET
 
-from harness.matching.compare import SUBSET, WHOLE, Inapplicable, deviation
-from harness.matching.json import brief
-from harness.matching.multimap import Values, grouped, multimap_differences, singly
-from harness.model.errors import RunError, suggestion
-from harness.model.result import Deviation
-from harness.model.wire import GRPC_CODES, ExpectedGrpcContent, GrpcExpect, grpc_code
+from harness.matching.multimap import Values, grouped, singly
+from harness.model.errors import RunError
+from harness.model.grpc import GRPC_CODES
 from harness.protocols.calls import MAX_BYTES, Call, Turn
-from harness.protocols.driver import Check
-from harness.protocols.grpc.messages import expected_form, plain
+from harness.protocols.grpc.messages import Spelling, as_base64, as_characters, plain
+from harness.protocols.grpc.schema import Schema
 from harness.protocols.journal import EXECUTION_HEADER, Journal
 
 Metadata = Iterable[tuple[str, str | bytes]]
+UNEXPLAINED = "(not in the proto) "
 _EXECUTION = EXECUTION_HEADER.lower()
-
-
-class Schema:
-    """A service's descriptor. By reflection it is known only once the system is up."""
-
-    def __init__(self, service: Any = None) -> None:
-        self.service = service
-
-    def method(self, name: str, service: str | None = None) -> Any:
-        """`name` is Send or /package.Service/Send. Any service of the same proto will do."""
-        if self.service is None:
-            raise RunError("no proto yet")
-        in_name, _, name = name.lstrip("/").rpartition("/")
-        found = self.service
-        if (wanted := in_name or service) and wanted not in (found.full_name, found.name):
-            try:
-                found = found.file.pool.FindServiceByName(wanted)
-            except KeyError:
-                raise RunError(f"the proto has no service '{wanted}'; did you mean '{found.full_name}'?") from None
-        if name not in found.methods_by_name:
-            raise RunError(f"{found.full_name} has no method '{name}'; {suggestion(name, found.methods_by_name)}")
-        return found.methods_by_name[name]
-
-
-def path_of(method: Any) -> str:
-    return f"/{method.containing_service.full_name}/{method.name}"
 
 
 def outgoing_metadata(written: Iterable[tuple[str, str]]) -> tuple[tuple[str, str | bytes], ...]:
@@ -57,28 +30,44 @@ def outgoing_metadata(written: Iterable[tuple[str, str]]) -> tuple[tuple[str, st
         raise RunError(f"the value of a -bin metadata name must be base64: {error}") from None
 
 
+def _spelled(metadata: Metadata, spell: Spelling) -> Values:
+    return grouped((name, spell(value) if isinstance(value, bytes) else value) for name, value in metadata)
+
+
 class Seen:
     def __init__(self, metadata: Metadata, raw: list[bytes]) -> None:
         self.raw = raw
         self._metadata = metadata
-        self._messages: list[Any] = []
+        self._decoded: dict[Spelling, list[Any]] = {}
 
     def descriptor(self) -> Any:
         raise NotImplementedError
 
     @property
     def metadata(self) -> Values:
-        return grouped((name, b64encode(v).decode() if isinstance(v, bytes) else v) for name, v in self._metadata)
+        return _spelled(self._metadata, as_base64)
+
+    @property
+    def compared_metadata(self) -> Values:
+        return _spelled(self._metadata, as_characters)
 
     @property
     def messages(self) -> list[Any]:
+        return self._plain(as_base64)
+
+    @property
+    def compared_messages(self) -> list[Any]:
+        return self._plain(as_characters)
+
+    def _plain(self, spell: Spelling) -> list[Any]:
         """One that the proto cannot explain is given as text, which no expected message equals."""
-        for raw in self.raw[len(self._messages) :]:
+        messages = self._decoded.setdefault(spell, [])
+        for raw in self.raw[len(messages) :]:
             try:
-                self._messages.append(plain(GetMessageClass(self.descriptor()).FromString(raw)))
-            except (DecodeError, RunError, TypeError, ValueError):
-                self._messages.append(f"(not in the proto) {b64encode(raw).decode()}")
-        return self._messages
+                messages.append(plain(GetMessageClass(self.descriptor()).FromString(raw), spell))
+            except (DecodeError, RunError, TypeError, ValueError, SerializeToJsonError):
+                messages.append(f"{UNEXPLAINED}{as_base64(raw)}")
+        return messages
 
     @property
     def payload(self) -> Any:
@@ -116,12 +105,23 @@ class SeenRequest(Seen):
 
 class SeenResponse(Seen):
     def __init__(
-        self, method: Callable[[], Any], code: int, details: str, metadata: Metadata, raw: list[bytes]
+        self,
+        method: Callable[[], Any],
+        code: int,
+        details: str,
+        headers: Metadata,
+        trailers: Metadata,
+        raw: list[bytes],
     ) -> None:
-        super().__init__(metadata, raw)
+        super().__init__((*headers, *trailers), raw)
+        self._trailers = trailers
         self.summary = self.status = GRPC_CODES[code]
         self.details = details
         self._method = method
+
+    @property
+    def compared_trailers(self) -> Values:
+        return _spelled(self._trailers, as_characters)
 
     def descriptor(self) -> Any:
         return self._method().output_type
@@ -161,50 +161,3 @@ def _present_part(journal: Journal, call: Call, seen: SeenRequest) -> Call:
         part = seen.parts[turn] = journal.record(call.service_id, "grpc", seen.without_messages(), None, None)
         part.outcome = "on a stream that was open already"
     return part
-
-
-def _content_check(expected: ExpectedGrpcContent, descriptor: Any) -> Check:
-    singles = [
-        (comparer, expected_form(descriptor, written, subset=comparer.subset))
-        for comparer, written in ((WHOLE, expected.message), (SUBSET, expected.message_contains))
-        if written is not None
-    ]
-    stream = [expected_form(descriptor, written, subset=False) for written in expected.messages or ()]
-
-    def differences(seen: Seen) -> Iterator[Deviation]:
-        if expected.metadata:
-            yield from multimap_differences(expected.metadata, seen.metadata, "metadata")
-        for comparer, wanted in singles:
-            if comparer.subset and len(seen.raw) > 1:
-                each = (list(comparer.differences(wanted, message, "message")) for message in seen.messages)
-                yield from min(
-                    each, key=lambda found: sum(not isinstance(one, Inapplicable) for one in found) * 1000 + len(found)
-                )
-            else:
-                yield from comparer.differences(wanted, seen.payload, "message")
-        if expected.messages is not None:
-            yield from WHOLE.differences(stream, seen.messages, "messages")
-
-    return differences
-
-
-def request_check(pattern: ExpectedGrpcContent, method: Any) -> Check:
-    path, content = path_of(method), _content_check(pattern, method.input_type)
-
-    def differences(seen: SeenRequest) -> Iterator[Deviation]:
-        return content(seen) if seen.path == path else iter([deviation("method", path, seen.path)])
-
-    return differences
-
-
-def response_check(expect: GrpcExpect, method: Any) -> Check:
-    status = GRPC_CODES[grpc_code(expect.status)] if isinstance(expect.status, str) else expect.status
-    content = _content_check(expect, method.output_type)
-
-    def differences(seen: SeenResponse) -> Iterator[Deviation]:
-        if not WHOLE.matches(status, seen.status):
-            said = f", with {brief(seen.details)}" if seen.details else ""
-            yield deviation("status", status, seen.status, f"expected {brief(status)}, got {brief(seen.status)}{said}")
-        yield from content(seen)
-
-    return differences

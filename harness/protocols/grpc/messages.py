@@ -4,6 +4,7 @@ import math
 import struct
 from base64 import b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -11,21 +12,48 @@ from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
-from harness.matching.operators import holds_matcher, is_matcher
-from harness.model.errors import RunError, suggestion
+from harness.matching.json import NOT_JSON, brief, decode
+from harness.model.errors import RunError
+
+ANY = "google.protobuf.Any"
+WRAPPERS = frozenset(
+    f"google.protobuf.{kind}Value"
+    for kind in ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
+)
+_OWN_JSON = WRAPPERS | {
+    f"google.protobuf.{name}" for name in ("Any", "Timestamp", "Duration", "FieldMask", "Struct", "Value", "ListValue")
+}
+Spelling = Callable[[bytes], str]
 
 
-def _is_repeated(field: Any) -> bool:
+def as_base64(content: bytes) -> str:
+    return b64encode(content).decode()
+
+
+def as_characters(content: bytes) -> str:
+    """One for each byte, so that the matchers for text judge the bytes themselves."""
+    return content.decode("latin-1")
+
+
+def is_repeated(field: Any) -> bool:
     """Protobuf 5 has only `label`, and protobuf 7 only `is_repeated`."""
     return bool(field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED)
 
 
-def _is_map(field: Any) -> bool:
+def is_map(field: Any) -> bool:
     return bool(field.message_type and field.message_type.GetOptions().map_entry)
 
 
-def _has_own_json(descriptor: Any) -> bool:
-    return bool(descriptor.full_name.startswith("google.protobuf."))
+def has_own_json(descriptor: Any) -> bool:
+    return descriptor.full_name in _OWN_JSON
+
+
+def packed_type(holder: Any, url: str) -> Any:
+    """The descriptor of what an Any holds, if the proto has it."""
+    try:
+        return holder.file.pool.FindMessageTypeByName(url.rpartition("/")[2])
+    except KeyError:
+        return None
 
 
 def _with_doubles(value: Any) -> Any:
@@ -37,105 +65,77 @@ def _with_doubles(value: Any) -> Any:
     return list(map(_with_doubles, value)) if isinstance(value, list | tuple) else value
 
 
+def whole_message(descriptor: Any, written: Any) -> Any:
+    """A whole message that is no mapping is loaded as text, since only its type tells what it spells."""
+    if type(written) is str and descriptor.full_name in ("google.protobuf.BoolValue", "google.protobuf.Value"):
+        with suppress(*NOT_JSON):
+            return decode(written)
+    return written
+
+
 def build(descriptor: Any, fields: Any) -> Any:
+    message, name = GetMessageClass(descriptor)(), descriptor.full_name
+    if fields == {} and name != "google.protobuf.Value":
+        return message
+    if not isinstance(fields, dict) and not has_own_json(descriptor):
+        raise RunError(f"{name} is written as a mapping of its fields, which {brief(fields)} is not")
+    if isinstance(fields, dict) and name in WRAPPERS:
+        raise RunError(f"{name} is written as the bare value, as in `message: 5`, not as a mapping")
     try:
-        return json_format.ParseDict(
-            _with_doubles(fields), GetMessageClass(descriptor)(), descriptor_pool=descriptor.file.pool
-        )
-    except (json_format.ParseError, TypeError, ValueError) as error:
-        raise RunError(f"the message does not fit {descriptor.full_name}: {' '.join(str(error).split())}") from None
+        return json_format.ParseDict(_with_doubles(fields), message, descriptor_pool=descriptor.file.pool)
+    except (json_format.ParseError, TypeError, ValueError, AttributeError, KeyError) as error:
+        remedy = "; add its file to the proto's `files`" if "find message descriptor" in str(error) else ""
+        raise RunError(f"the message does not fit {name}: {' '.join(str(error).split())}{remedy}") from None
 
 
-def plain(message: Any) -> Any:
-    """A field that tracks presence is left out when it is unset."""
+def serialized(descriptor: Any, written: Any) -> bytes:
+    return bytes(build(descriptor, whole_message(descriptor, written)).SerializeToString())
+
+
+def plain(message: Any, spell: Spelling = as_base64) -> Any:
+    """A field that tracks presence is left out when it is unset. Unlike in protobuf's JSON, an int64 is a number."""
     descriptor = message.DESCRIPTOR
-    if _has_own_json(descriptor):
-        return json_format.MessageToDict(
-            message, preserving_proto_field_name=True, descriptor_pool=descriptor.file.pool
-        )
+    if descriptor.full_name in WRAPPERS:
+        return single(descriptor.fields_by_name["value"], message.value, spell)
+    if descriptor.full_name == ANY:
+        return _unpacked(message, spell)
+    if has_own_json(descriptor):
+        return json_format.MessageToDict(message)
     fields: dict[str, Any] = {}
     for field in descriptor.fields:
         value = getattr(message, field.name)
-        if _is_map(field):
+        if is_map(field):
             of_values = field.message_type.fields_by_name["value"]
-            fields[field.name] = {_key(key): _single(of_values, item) for key, item in value.items()}
-        elif _is_repeated(field):
-            fields[field.name] = [_single(field, item) for item in value]
+            fields[field.name] = {_key(key): single(of_values, item, spell) for key, item in value.items()}
+        elif is_repeated(field):
+            fields[field.name] = [single(field, item, spell) for item in value]
         elif not field.has_presence or message.HasField(field.name):
-            fields[field.name] = _single(field, value)
+            fields[field.name] = single(field, value, spell)
     return fields
+
+
+def _unpacked(packed: Any, spell: Spelling) -> dict[str, Any]:
+    if (descriptor := packed_type(packed.DESCRIPTOR, packed.type_url)) is None:
+        return {"@type": packed.type_url, "value": spell(packed.value)} if packed.type_url else {}
+    content = plain(GetMessageClass(descriptor).FromString(packed.value), spell)
+    return {"@type": packed.type_url, **({"value": content} if has_own_json(descriptor) else content)}
 
 
 def _key(key: object) -> str:
     return str(key).lower() if isinstance(key, bool) else str(key)
 
 
-def _single(field: Any, value: Any) -> Any:
+def single(field: Any, value: Any, spell: Spelling) -> Any:
     if field.message_type:
-        return plain(value)
+        return plain(value, spell)
     if field.enum_type:
         named = field.enum_type.values_by_number.get(value)
         return named.name if named else value
     if isinstance(value, bytes):
-        return b64encode(value).decode()
+        return spell(value)
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     if field.type == FieldDescriptor.TYPE_FLOAT:
         shorter = (float(f"{value:.{digits}g}") for digits in range(6, 10))
         return next(number for number in shorter if struct.pack("f", number) == struct.pack("f", value))
     return value
-
-
-def expected_form(descriptor: Any, written: Any, *, subset: bool) -> Any:
-    """What `plain` gives for the message that `written` means, with its matchers left in place."""
-    if is_matcher(written):
-        return _within_matcher(written, lambda inner: expected_form(descriptor, inner, subset=subset))
-    if _has_own_json(descriptor) and holds_matcher(written):
-        return written
-    if _has_own_json(descriptor) or not isinstance(written, dict):
-        return plain(build(descriptor, written))
-    defaults = plain(GetMessageClass(descriptor)())
-    form = {} if subset else dict(defaults)
-    by_name = {name: field for field in descriptor.fields for name in (field.json_name, field.name)}
-    for name, value in written.items():
-        if name not in by_name:
-            raise RunError(
-                f"{descriptor.full_name} has no field '{name}'; {suggestion(name, descriptor.fields_by_name)}"
-            )
-        field = by_name[name]
-        if value is None or value == {"$absent": True}:
-            form[field.name] = defaults.get(field.name, {"$absent": True})
-        else:
-            form[field.name] = _expected_field(field, value, subset)
-    return form
-
-
-def _within_matcher(matcher: dict[str, Any], form_of: Callable[[Any], Any]) -> dict[str, Any]:
-    """A misspelt field under $not would make it hold for anything."""
-    inner = {"$not": form_of(matcher["$not"])} if "$not" in matcher else {}
-    return matcher | inner | ({"$in": list(map(form_of, matcher["$in"]))} if "$in" in matcher else {})
-
-
-def _expected_field(field: Any, value: Any, subset: bool) -> Any:
-    if _is_map(field) and isinstance(value, dict) and not is_matcher(value):
-        of_values = field.message_type.fields_by_name["value"]
-        return {key: _expected_single(of_values, item, subset) for key, item in value.items()}
-    if _is_repeated(field) and not _is_map(field):
-        if isinstance(value, list):
-            return [_expected_single(field, item, subset) for item in value]
-        if is_matcher(value):
-            of_items = {k: _expected_single(field, v, subset) for k, v in value.items() if k in ("$contains", "$each")}
-            whole = {k: _expected_field(field, v, subset) for k, v in value.items() if k == "$unordered"}
-            return _within_matcher(value, lambda inner: _expected_field(field, inner, subset)) | of_items | whole
-    if _is_repeated(field) and not is_matcher(value):
-        raise RunError(f"{field.full_name} is {'a map' if _is_map(field) else 'a list'}, which {value!r} is not")
-    return _expected_single(field, value, subset)
-
-
-def _expected_single(field: Any, value: Any, subset: bool) -> Any:
-    if is_matcher(value):
-        return _within_matcher(value, lambda inner: _expected_single(field, inner, subset))
-    if field.message_type:
-        return expected_form(field.message_type, value, subset=subset)
-    holder = build(field.containing_type, {field.name: [value] if _is_repeated(field) else value})
-    return _single(field, getattr(holder, field.name)[0] if _is_repeated(field) else getattr(holder, field.name))

@@ -1,4 +1,4 @@
-"""A mocked gRPC service. It also answers reflection, so that a client needs no proto."""
+"""A mocked gRPC service."""
 
 import asyncio
 import time
@@ -7,37 +7,35 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from grpc_reflection.v1alpha.reflection import enable_server_reflection
-
 from harness.model.errors import RunError
+from harness.model.grpc import STATUS_DETAILS, GrpcReply, GrpcWhen, grpc_code
 from harness.model.resources import Fixture, Service
 from harness.model.result import Deviation
 from harness.model.template import templates_in
-from harness.model.wire import GrpcReply, GrpcWhen, grpc_code, pairs
+from harness.model.wire import pairs
 from harness.protocols.calls import Call
 from harness.protocols.driver import ProtocolContext
 from harness.protocols.fixtures import Condition, FixtureTable, hold_back
 from harness.protocols.grpc.calls import (
-    Schema,
     SeenRequest,
     SeenResponse,
     outgoing_metadata,
-    path_of,
     record,
     record_message,
-    request_check,
 )
-from harness.protocols.grpc.messages import build
-from harness.protocols.grpc.server import STATUS_CODES, GrpcServer, grpc
+from harness.protocols.grpc.checks import request_check
+from harness.protocols.grpc.messages import serialized
+from harness.protocols.grpc.schema import Schema, path_of
+from harness.protocols.grpc.server import STATUS_CODES, grpc
 from harness.protocols.journal import MISS_HEADER
 
 _SILENT_SECONDS = 1.0
-REFLECTION = "/grpc.reflection."
 
 
 class _Reply(NamedTuple):
     code: int
     metadata: tuple[tuple[str, str | bytes], ...]
+    trailers: tuple[tuple[str, str | bytes], ...]
     seen: SeenResponse
 
     @classmethod
@@ -45,11 +43,14 @@ class _Reply(NamedTuple):
         if then.messages is not None and not method.server_streaming:
             raise RunError(f"{method.name} does not stream, so it answers with 'message', not 'messages'")
         code, written = grpc_code(then.status), list(then.messages or ()) if then.message is None else [then.message]
-        messages = [build(method.output_type, fields).SerializeToString() for fields in written]
+        messages = [serialized(method.output_type, fields) for fields in written]
         if not method.server_streaming:
             messages = [] if code else messages or [b""]
-        metadata = outgoing_metadata(pairs(then.metadata))
-        return cls(code, metadata, SeenResponse(lambda: method, code, then.details, metadata, messages))
+        given = outgoing_metadata(pairs(then.metadata))
+        metadata = tuple(pair for pair in given if pair[0] != STATUS_DETAILS)
+        trailers = (*outgoing_metadata(pairs(then.trailers)), *(pair for pair in given if pair[0] == STATUS_DETAILS))
+        seen = SeenResponse(lambda: method, code, then.details, metadata, trailers, messages)
+        return cls(code, metadata, trailers, seen)
 
 
 class Prepared(NamedTuple):
@@ -68,10 +69,8 @@ def prepare_fixture(fixture: Fixture, schema: Schema) -> Prepared:
     return Prepared(method, condition, None if templates_in(then) else _Reply.of(then, method))
 
 
-class GrpcMock(GrpcServer):
+class GrpcMock:
     def __init__(self, service: Service, schema: Schema, surroundings: ProtocolContext) -> None:
-        super().__init__(self._handler_for)
-        enable_server_reflection([schema.service.full_name], self.server, schema.service.file.pool)
         self._service = service
         self._schema = schema
         self._journal = surroundings.journal
@@ -93,9 +92,9 @@ class GrpcMock(GrpcServer):
             return grpc.stream_stream_rpc_method_handler(partial(self._streamed, path, False))
         return grpc.unary_unary_rpc_method_handler(partial(self._unary, path))
 
-    def _handler_for(self, path: str) -> Any:
-        if path in self._handlers or path.startswith(REFLECTION):
-            return self._handlers.get(path)
+    def handler_for(self, path: str) -> Any:
+        if path in self._handlers:
+            return self._handlers[path]
         return grpc.stream_stream_rpc_method_handler(partial(self._streamed, path, False))
 
     def _arrive(self, path: str, raw: list[bytes], context: Any) -> tuple[Call, SeenRequest]:
@@ -106,7 +105,7 @@ class GrpcMock(GrpcServer):
     async def _unary(self, path: str, request: bytes, context: Any) -> bytes:
         reply = await self._choose(*self._arrive(path, [request], context), context)
         if reply.code:
-            await context.abort(STATUS_CODES[reply.code], reply.seen.details)
+            await context.abort(STATUS_CODES[reply.code], reply.seen.details, reply.trailers)
         return reply.seen.raw[0]
 
     async def _streamed(self, path: str, reads_all: bool, requests: AsyncIterator[bytes], context: Any) -> None:
@@ -129,7 +128,7 @@ class GrpcMock(GrpcServer):
         finally:
             recording.cancel()
         if reply.code:
-            await context.abort(STATUS_CODES[reply.code], reply.seen.details)
+            await context.abort(STATUS_CODES[reply.code], reply.seen.details, reply.trailers)
 
     async def _record_the_rest(self, call: Call, seen: SeenRequest, requests: AsyncIterator[bytes]) -> None:
         with suppress(grpc.aio.BaseError):
@@ -151,6 +150,8 @@ class GrpcMock(GrpcServer):
         call.outcome, call.response, call.answered_at = reply.seen.summary, reply.seen, time.time()
         if reply.metadata:
             await context.send_initial_metadata(reply.metadata)
+        if reply.trailers:
+            context.set_trailing_metadata(reply.trailers)
         return reply
 
     def _filled_in(self, call: Call, seen: SeenRequest, index: int) -> _Reply | None:

@@ -9,23 +9,25 @@ from typing import Any
 
 from harness.model.base import Address
 from harness.model.errors import RunError
+from harness.model.grpc import GRPC_CODES
 from harness.model.resources import Service
-from harness.model.wire import GRPC_CODES
 from harness.protocols.calls import MAX_BYTES, Call
 from harness.protocols.driver import ProtocolContext
-from harness.protocols.grpc.calls import Schema, SeenRequest, SeenResponse, record, record_message
-from harness.protocols.grpc.mock import REFLECTION
-from harness.protocols.grpc.server import Channels, GrpcServer, grpc, send_all
+from harness.protocols.grpc.calls import SeenRequest, SeenResponse, record, record_message
+from harness.protocols.grpc.schema import Schema
+from harness.protocols.grpc.server import REFLECTION, Channels, grpc, send_all
 
 
-class GrpcProxy(GrpcServer):
+class GrpcProxy:
     def __init__(self, service: Service, schema: Schema, surroundings: ProtocolContext, channels: Channels) -> None:
-        super().__init__(lambda path: grpc.stream_stream_rpc_method_handler(partial(self._relay, path)))
         self._id = service.id
         self._target = Address.parse(service.grpc_target or "")
         self._schema = schema
         self._surroundings = surroundings
         self._channels = channels
+
+    def handler_for(self, path: str) -> Any:
+        return grpc.stream_stream_rpc_method_handler(partial(self._relay, path))
 
     async def _relay(self, path: str, requests: AsyncIterator[bytes], context: Any) -> None:
         metadata = context.invocation_metadata()
@@ -43,7 +45,9 @@ class GrpcProxy(GrpcServer):
             receiving.cancel()
         if call:
             call.outcome = GRPC_CODES[code.value[0]] + (f": {details}" if details else "")
-            call.response = SeenResponse(lambda: self._schema.method(path), code.value[0], details, trailers, replies)
+            call.response = SeenResponse(
+                lambda: self._schema.method(path), code.value[0], details, (), trailers, replies
+            )
             call.answered_at = time.time()
         if code != grpc.StatusCode.OK:
             await context.abort(code, details, trailers)

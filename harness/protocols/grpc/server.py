@@ -14,8 +14,9 @@ os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 import grpc
 
-__all__ = ["STATUS_CODES", "Channels", "GrpcServer", "grpc", "send_all"]
+__all__ = ["REFLECTION", "STATUS_CODES", "Channels", "GrpcServer", "grpc", "send_all"]
 
+REFLECTION = "/grpc.reflection."
 STATUS_CODES: dict[int, grpc.StatusCode] = {code.value[0]: code for code in grpc.StatusCode}
 _SIZES = [("grpc.max_receive_message_length", 64 << 20), ("grpc.max_metadata_size", 1 << 20)]
 # By default a second server would share a taken port, and get half of its calls.
