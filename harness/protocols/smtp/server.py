@@ -93,6 +93,11 @@ class _Connection(SMTP):
         self._has_spoken = True
         super().data_received(data)
 
+    def eof_received(self) -> bool:
+        """aiosmtpd would leave open a connection that ends before its greeting, and what that sent unreported."""
+        super().eof_received()
+        return False
+
     def connection_lost(self, error: Exception | None) -> None:
         unread = bytes(getattr(self._reader, "_buffer", b""))
         if self._is_in_mail:
