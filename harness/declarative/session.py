@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from harness import extensions
 from harness.declarative.boundaries import Boundaries
@@ -22,6 +22,9 @@ from harness.model.scenario import Settle
 from harness.model.template import templates_in
 from harness.protocols.calls import SET_ASIDE, Call, CallLog
 from harness.system.state import new_id
+
+if TYPE_CHECKING:
+    from harness.declarative.conformance import Conformance
 
 _MOST_UNUSED = 50
 
@@ -48,6 +51,7 @@ class TestSession:
     ) -> None:
         self.plan = plan
         self.windows = Windows(log, rule, parallel=jobs > 1 and len(plan.tests) > 1)
+        self.openapi: Conformance | None = None
         self._boundaries = boundaries
         self._log = log
         self.captured: dict[str, Any] = {}
@@ -120,6 +124,7 @@ class TestSession:
         drivers, settings = await boundaries.drivers_for(self.plan), boundaries.context.settings
         for driver in drivers.values():
             await driver.connect()
+        drivers = self.openapi.watching(drivers) if self.openapi else drivers
         services = {service.id: service for service in self.plan.services}
         values = {"env": dict(self._variables), **self.captured}
         tables = {table.service_id: table for table in boundaries.context.fixture_tables}
@@ -158,6 +163,8 @@ class TestSession:
         self._judged = [closed(trial, self.windows) for trial in self._trials.values()]
         # It is no Test of the system, and so is shown only if it is red.
         first = [closed(self._first, self.windows)] if self._first else []
+        if self.openapi:
+            first, self._judged = ([*map(self.openapi.applied, trials)] for trials in (first, self._judged))
         self._judged[:0] = [trial for trial in first if trial.error or trial.deviations]
         self._judged_at = time.time()
         unused = [name for table in self._boundaries.context.fixture_tables for name in table.unused()]
@@ -167,6 +174,7 @@ class TestSession:
         by_timing = sum(rests_on_timing(trial, self.windows) for trial in self._judged)
         skipped = {test.name: test.spec.skip or "" for test in self.plan.skipped}
         troubles = call_troubles(self._log, records)
+        troubles += self.openapi.troubles(self._judged, records) if self.openapi else []
         return TestFindings(tests, self._suites(tests), troubles, unused if tests else [], by_timing, skipped)
 
     def judge_late_calls(self, findings: TestFindings, records: Records) -> TestFindings:

@@ -81,12 +81,17 @@ class Round:
 
     def use_tests(self, plan: TestPlan, rule: Settle, variables: Mapping[str, str]) -> None:
         """A kept run's Tests may have been edited since they ran. They are then sent anew."""
+        apis = self.events.context.scenario.openapi if self.events else {}
         if self._session and self._session.has_begun:
-            if self._session.plan == plan:
+            if self._session.plan == plan and apis == (self.tests.openapi.apis if self.tests.openapi else {}):
                 return
             self._log = self._rig.boundaries.journal.log = CallLog()
         boundaries = self._rig.boundaries
         self._session = TestSession(boundaries, self._log, plan, rule, variables, self._observe, self._test_jobs)
+        if apis:
+            from harness.declarative.conformance import Conformance
+
+            self._session.openapi = Conformance(apis, boundaries.context, self._log)
 
     async def run_workload(self) -> None:
         if self.events:
@@ -95,6 +100,8 @@ class Round:
 
     async def verify(self, judge_rows: Awaitable[object] | None = None, *, only_tests_act: bool) -> None:
         """The Tests have run. `only_tests_act`: no script or event can cause a call any more."""
+        if self.tests.openapi and self.events:
+            self.tests.openapi.is_whole_run = not self.events.context.scenario.part
         if only_tests_act:
             self.tests.resume_last_test()
         since = self.tests.windows.last_response_at if only_tests_act else None
@@ -104,7 +111,8 @@ class Round:
         records, windows = Records(masker, self._rig.credentials), self.tests.windows
         tests = self.tests.judge(records)
         closing = Closing(tests_by_timing=tests.by_timing, call_window=windows.length if tests.by_timing else None)
-        findings = Findings(tests, records.masker, closing, notes=tuple(self._advice()))
+        unchecked = self.tests.openapi.notes() if self.tests.openapi else []
+        findings = Findings(tests, records.masker, closing, notes=(*self._advice(), *unchecked))
         return self._with_rows(findings)
 
     def _advice(self) -> list[str]:

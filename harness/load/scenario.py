@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -25,6 +26,9 @@ from harness.model.oracle import OracleConfig
 from harness.model.resources import TestPlan
 from harness.model.workload import Workload
 
+if TYPE_CHECKING:
+    from harness.openapi.model import Api
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -39,6 +43,7 @@ class Scenario:
     env: dict[str, str]
     # If only some Tests are to run, how many of how many.
     part: str | None = None
+    openapi: "dict[str, Api]" = field(default_factory=dict)
 
     @property
     def id(self) -> str:
@@ -77,6 +82,12 @@ def load_scenario(project: Project, layout: Layout, *, to_run: bool = True) -> S
         tests = replace(plan, before_all=before_all)
     with problems.gathering():
         problems += missing_mounts(project, layout)
+    apis: dict[str, Api] = {}
+    if layout.settings.openapi and tests is not None:
+        from harness.load.openapi import load_apis
+
+        with problems.gathering():
+            apis = load_apis(project, layout, tests)
     problems += _check_files(project, layout, tests, workload)
     if tests is not None and not problems:
         problems += stray_files(layout, {test.file for test in (*tests.tests, *tests.skipped)})
@@ -92,7 +103,7 @@ def load_scenario(project: Project, layout: Layout, *, to_run: bool = True) -> S
         path: sorted(test.value.name for test in found if not test.value.spec.skip) for path, found in by_step.items()
     }
     secrets = secret_values(project, layout) if to_run else ()
-    return Scenario(layout, oracle, workload.value if workload else None, tests, step_tests, secrets, env)
+    return Scenario(layout, oracle, workload.value if workload else None, tests, step_tests, secrets, env, openapi=apis)
 
 
 def _merged(layout: Layout, relative: str) -> list[Path]:

@@ -103,6 +103,7 @@ class ScenarioSettings(Model, frozen=True):
     before_each: tuple[WrittenStep, ...] = ()
     after_each: tuple[WrittenStep, ...] = ()
     kind: Kind = Kind()
+    openapi: dict[Text, Text] = {}
 
     def __post_init__(self) -> None:
         require_unique([f"{sink.name}:{sink.port}" for sink in self.sinks or ()], "the sink", "sinks")

@@ -1,0 +1,1 @@
+"""OpenAPI documents, and where HTTP messages break them."""
