@@ -116,6 +116,9 @@ class ScenarioItem(pytest.Item):
         return self.path, 0, f"scenario {self.name}"
 
 
+pytest_plugins = ["pytest_shared_scenario"]
+
+
 @pytest.fixture
 def start_scenario(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Callable[..., RunningScenario]]:
     """Call it with a scenario's id. The scenario is up until the test ends."""

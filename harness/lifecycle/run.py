@@ -129,6 +129,11 @@ class Run:
         (results / names.CALLS).unlink(missing_ok=True)
         return events.put_aside(directory)
 
+    def begin_round(self) -> None:
+        """For a Python test, which inherits nothing but the stack."""
+        self.phases, self._findings, result = self._new_round(self._put_round_aside()), None, self._result
+        self._result = replace(result, phases=[phase for phase in result.phases if phase.name == "up"], troubles=[])
+
     def _add(self, error: BaseException, phase: str | None) -> None:
         self._result = replace(self._result, troubles=[*self._result.troubles, trouble_from(error, phase)])
 

@@ -10,6 +10,7 @@ from harness.system.output import Output
 if TYPE_CHECKING:
     from harness.lifecycle.plan import RunPlan
     from harness.load.scenario import Scenario
+    from harness.model.resources import Fixture
     from harness.model.scenario import PhaseName
 
 Answer = TypeVar("Answer")
@@ -95,7 +96,36 @@ class ListVariables(Request[dict[str, str]]):
 
 
 class CheckHealth(Request[None]):
-    """Raises RunError if a service has died, or a mock had no fixture."""
+    """Raises RunError if a service has died."""
+
+
+@dataclass(frozen=True)
+class ListMisdeeds(Request[list[str]]):
+    """Fixture misses and OpenAPI breaches of this round, in the calls of a Python test and in those of no test."""
+
+    test: str
+
+
+@dataclass(frozen=True)
+class NextTest(Request[tuple[list[str], int]]):
+    """Begins a round. The answer is the misdeeds of the one that it ends, and where its own rows start."""
+
+    earlier: str
+    test: str
+
+
+@dataclass(frozen=True)
+class NameTest(Request[dict[str, str]]):
+    """The answer is the headers that name the requests of a Python test."""
+
+    test: str
+
+
+@dataclass(frozen=True)
+class AddFixture(Request[None]):
+    test: str
+    service_id: str
+    fixture: "Fixture"
 
 
 @dataclass(frozen=True)

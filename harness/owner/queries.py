@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.declarative.records import Records
-from harness.declarative.verdicts import call_troubles
+from harness.lifecycle import python_tests
 from harness.lifecycle.run import Run
 from harness.lifecycle.troubles import trouble_from
 from harness.model.base import Address
@@ -35,8 +35,14 @@ async def answer_query(run: Run, request: messages.Request[Any]) -> Any:
             return dict(run.context.env)
         case messages.CheckHealth():
             await run.rig.check()
-            for trouble in call_troubles(log, records):
-                raise RunError(trouble.message)
+        case messages.ListMisdeeds(test):
+            return python_tests.misdeeds(run, test)
+        case messages.NextTest(earlier, test):
+            return python_tests.misdeeds(run, earlier), python_tests.begin(run, test)
+        case messages.NameTest(test):
+            return python_tests.name(run, test)
+        case messages.AddFixture(test, service_id, fixture):
+            python_tests.add_fixture(run, test, service_id, fixture)
     return None
 
 

@@ -43,6 +43,8 @@ class FixtureTable:
     def __init__(self, service: Service, prepare: Callable[[Fixture], Condition], journal: Journal) -> None:
         self.service_id = service.id
         self.fixtures: list[Fixture] = []
+        # The Python test whose fixtures also answer the calls that belong to no Test.
+        self.python_test = ""
         self._prepare = prepare
         self._journal = journal
         self._conditions: list[Condition] = []
@@ -79,8 +81,12 @@ class FixtureTable:
             own[id(written)], self._values[index] = index, values
         self._of_tests[test] = own
 
+    def add_for_python_test(self, test: str, fixture: Fixture) -> None:
+        self._of_tests.setdefault(test, {})[id(fixture)] = self._add(fixture, "the test's own fixture")
+        self.python_test = test
+
     def _own(self, call: Call) -> list[int]:
-        return [index for test in call.tests for index in self._of_tests.get(test, {}).values()]
+        return [index for test in call.tests or [self.python_test] for index in self._of_tests.get(test, {}).values()]
 
     def choose(self, call: Call, key: Hashable) -> int | None:
         """The first match in file order. Without one, the call is marked as a miss."""
