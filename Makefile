@@ -51,7 +51,7 @@ tools:
 	@bash scripts/setup-tools.sh
 
 # Even an editable install copies the pytest plugin.
-.venv/installed: pyproject.toml constraints.txt harness/pytest_plugin.py
+.venv/installed: pyproject.toml constraints.txt harness/pytest_plugin.py harness/pytest_shared.py
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
 	@touch $@
