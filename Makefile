@@ -42,7 +42,7 @@ schemas: environment
 
 # Compiled as installing a wheel would, which matters where Python is told to write no bytecode.
 environment: .venv/installed
-	@.venv/bin/python -m compileall -q -x templates harness
+	@.venv/bin/python -m compileall -q -x workflows/templates harness
 
 docker:
 	@bash scripts/setup-docker.sh

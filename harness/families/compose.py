@@ -55,6 +55,8 @@ class ComposeFamily(ProjectFamily):
         self._copied: dict[Path, Path] = {}
         self._change: _Change | None = None
         self._loaded: Loaded | None = None
+        # Services that a refresh began to change, and did not finish.
+        self._unsettled: set[str] = set()
         self._root = Path(context.env["REPO_ROOT"])
 
     @property
@@ -66,7 +68,7 @@ class ComposeFamily(ProjectFamily):
     async def prepare(self, turns: list[str]) -> None:
         context, layout = self.context, self.context.scenario.layout
         connecting = in_thread(lambda: connect(context.env))
-        self._inputs = self._definition.inputs()
+        self._inputs = self._definition.inputs() if context.may_be_kept else None
         self._made = made = await self._shaped()
         engine, isolation = Engine(await asyncio.wrap_future(connecting)), made.isolation
         named = [build.name for build in made.builds if build.name and made.keeps_names and context.invocation]
@@ -167,7 +169,7 @@ class ComposeFamily(ProjectFamily):
             or made.isolation.turns != self._made.isolation.turns
         ):
             raise StackOutdated.of(self.context.scenario.id, "the stack's networks, or what it shares, have changed")
-        now, redefined = await self._loaded_now(made), made.services_unlike(self._made)
+        now, redefined = await self._loaded_now(made), made.services_unlike(self._made) | self._unsettled
         change = _Change(inputs, made, now, self._loaded.to_rebuild(now), self._loaded.to_restart(now), redefined)
         self._change = change if made is not self._made or change.rebuilt or change.restarted else None
 
@@ -180,10 +182,13 @@ class ComposeFamily(ProjectFamily):
         change, stack = self._change, self.stack
         assert change
         made, existing = change.made, await stack.containers()
+        self._inputs, self._unsettled = None, change.redefined | change.rebuilt | change.restarted
         if made is not self._made:
             self._define(stack, made)
             await self._write_override(made)
-        stale = [one for one in made.builds if one.service in change.rebuilt | change.redefined]
+        stale = [
+            one for one in made.builds if one.service in change.rebuilt | change.redefined and self.context.invocation
+        ]
         # Any image may be built on one that has a name.
         await self._build(made.builds if any(one.name for one in stale) else stale, again=True)
         recreated = change.redefined | (await stack.on_older_images(existing) if stale else set())
@@ -199,6 +204,7 @@ class ComposeFamily(ProjectFamily):
         unstarted = {one.service for one in await stack.containers(status="created")}
         await stack.start(self._compose, recreated | restarted | unstarted)
         self._inputs, self._made, self._loaded, self._change = change.inputs, made, change.now, None
+        self._unsettled = set()
         done = {"rebuilt": {one.service for one in stale}, "recreated": recreated, "restarted": restarted}
         return [f"{verb} {', '.join(sorted(names))}" for verb, names in done.items() if names]
 

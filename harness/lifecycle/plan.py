@@ -16,4 +16,4 @@ class RunPlan:
     files: RunFiles
     invocation: str | None
     test_jobs: int
-    may_be_kept: bool
+    may_be_kept: bool = False

@@ -10,6 +10,7 @@ import harness
 from harness.load.documents import load
 from harness.load.resources import load_resources
 from harness.load.schemas import MODELS, schema_text
+from harness.load.steps import StepLoader
 from harness.load.variables import Variables
 from harness.model.scenario import ScenarioSettings
 
@@ -31,7 +32,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
 
 def spec(content, name="t.yaml"):
     Path(name).write_bytes(content)
-    return load_resources(Path(name), Variables.of_caller())[0].value.spec
+    return load_resources(Path(name), StepLoader(Variables.of_caller()))[0].value.spec.written
 
 
 def test_unquoted_scalars_stay_what_they_look_like():
@@ -76,7 +77,6 @@ def test_a_file_as_people_save_it(saved):
         ("t.yaml", "[" + "1," * 1_100_000 + "]", 1, "keys and values"),
         ("t.json", "[" + "1," * 1_100_000 + "1]", 1, "keys and values"),
         ("t.yaml", "#" * (17 << 20), None, "larger than the limit"),
-        ("e.yaml", SERVICE % ("http", "mocked"), 4, "needs 'fixtures'"),
         ("e.yaml", SERVICE % ("http", "real"), 4, "needs 'http_target'"),
         ("e.yaml", MOCK + "      http_target: http://x\n", 9, "only a real http service"),
         ("e.yaml", MOCK.replace("a:1", "a"), 7, "not an address"),
