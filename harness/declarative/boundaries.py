@@ -58,7 +58,7 @@ class Boundaries:
 
     def reload_fixtures(self, plan: TestPlan) -> None:
         services = {service.id: service for service in plan.services}
-        for table in self.context.fixture_tables:
+        for table in (table for table in self.context.fixture_tables if table.takes_more):
             table.load(services[table.service_id].fixtures)
 
     async def listeners(self) -> list[tuple[Service, Listener]]:

@@ -25,7 +25,7 @@ from harness.model.resources import Service, Step
 from harness.model.scenario import Settle
 from harness.model.template import templates_in
 from harness.protocols.driver import Driver
-from harness.protocols.fixtures import FixtureTable
+from harness.protocols.fixtures import FixtureTable, takes_no_more
 from harness.protocols.journal import Journal
 from harness.templates.filling import filled
 from harness.templates.language import Values
@@ -100,6 +100,8 @@ class StepRunner:
         """Each from the step on by which all that it uses has been captured."""
         spec = trial.test.spec
         for service_id, fixtures in spec.fixtures.items():
+            if service_id not in self._context.fixture_tables:
+                raise takes_no_more(service_id)
             values = names.within(spec.case)
             known = {*values, "request"}
             ready = [one for one in fixtures if all(template.names <= known for template in templates_in(one))]

@@ -16,8 +16,10 @@ from harness import extensions
 from harness.families.base import Family
 from harness.families.context import Context
 from harness.lifecycle.events import RoundEvents
+from harness.lifecycle.evidence import finish_evidence
 from harness.lifecycle.plan import RunPlan
 from harness.lifecycle.red_logs import TestLogs, logs_of_red_tests, with_logs
+from harness.lifecycle.resuming import require_same_rig
 from harness.lifecycle.rig import Rig
 from harness.lifecycle.round import Findings, Round
 from harness.lifecycle.scripts import RoundPhases, run_script
@@ -26,7 +28,7 @@ from harness.lifecycle.supervisor import Limit, Supervisor
 from harness.lifecycle.troubles import Interrupted, trouble_from
 from harness.lifecycle.workspace import merge_layers, remove_merged, round_variables, run_variables, scenario_directory
 from harness.load.scenario import Scenario
-from harness.model.errors import Death, Refused, RunError, StackOutdated
+from harness.model.errors import Death, Refused, RunError
 from harness.model.progress import Observer, Progress
 from harness.model.result import Phase, Result, Status, worst
 from harness.model.scenario import MAIN_PHASES, PHASES, PhaseName
@@ -35,15 +37,11 @@ from harness.report.files import write_reports
 from harness.store import layout as names
 from harness.store.directory import (
     clear_evidence,
-    gather_logs,
-    make_uploadable,
     note_additions,
-    own_files,
     remove_reports,
     seal,
 )
 from harness.store.masking import Masker
-from harness.store.scrubbing import scrub
 from harness.system.addresses import Addresses
 from harness.system.failures import catch_background_failures
 from harness.system.paths import shown
@@ -52,12 +50,6 @@ from harness.system.waiting import together
 from harness.system.warmup import import_meanwhile
 
 _TIDYING_SECONDS = 120.0
-
-
-def _fixed_at_up(scenario: Scenario) -> object:
-    boundaries = [replace(service, fixtures=()) for service in scenario.tests.services]
-    layout = scenario.layout
-    return layout.sinks, layout.compose, layout.settings.compose, boundaries, scenario.env, scenario.secret_values
 
 
 class Run:
@@ -145,13 +137,8 @@ class Run:
     async def resume(self, scenario: Scenario | None, caller: Mapping[str, str], phases: Sequence[str]) -> None:
         """For a kept run, with its files and the caller's variables as they are now."""
         context = self.context
-        if scenario and _fixed_at_up(scenario) != _fixed_at_up(context.scenario):
-            raise StackOutdated.of(
-                scenario.id, "the sinks, the boundaries, the list of Compose files, env or secrets have changed"
-            )
-        if scenario and any(trouble.phase == "up" for trouble in self._result.troubles):
-            raise StackOutdated.of(scenario.id, "`up` failed in the kept run")
         if scenario:
+            require_same_rig(context.scenario, scenario, self._result)
             self._merge(scenario)
             self._variables.maps[1] = round_variables(scenario, caller)
             for family in self.rig.families:
@@ -385,16 +372,8 @@ class Run:
                 self.phases.events.store(kept=not final)
             except OSError as error:
                 self._add(error, phase)
-            if final and (results / names.LATE).exists():
-                self.context.notes.append(f"rows that are no event of this workload came late; see {names.LATE}")
-            if final:
-                gather_logs(results)
-            # While the stack lives, a file that it writes to cannot be replaced.
-            finished = [*map(self.context.log, PHASES), *self.context.service_logs.glob("*"), results / names.CALLS]
-            for failure in scrub(self.masker, own_files(results) if final else finished, results):
+            for failure in finish_evidence(self.context, self.masker, final=final):
                 self._add(RunError(failure), phase)
-            if final and self.context.env.get("GITHUB_ACTIONS"):
-                make_uploadable(results)
             write_reports(result := self._so_far(kept=not final), results)
             seal(results)
         except OSError as error:

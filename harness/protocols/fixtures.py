@@ -1,7 +1,7 @@
 """Choosing the fixture that answers a call, whatever the protocol."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import chain
 from typing import Any, NamedTuple
@@ -37,10 +37,23 @@ def distance(differences: Sequence[Deviation]) -> tuple[float, int]:
     )
 
 
-class FixtureTable:
-    """`fixtures` only grows, so that a place in it means the same for good. `prepare` is called for each in turn."""
+def takes_no_more(service_id: str) -> RunError:
+    return RunError(f"the protocol of {service_id} takes fixtures only from the Environment; move them there")
 
-    def __init__(self, service: Service, prepare: Callable[[Fixture], Condition], journal: Journal) -> None:
+
+class FixtureTable:
+    """`fixtures` only grows, so that a place in it means the same for good.
+
+    With `prepare`, which gives the condition of each in turn, it can take fixtures beside the service's own.
+    """
+
+    def __init__(
+        self,
+        service: Service,
+        conditions: Iterable[Condition],
+        journal: Journal,
+        prepare: Callable[[Fixture], Condition] | None = None,
+    ) -> None:
         self.service_id = service.id
         self.fixtures: list[Fixture] = []
         # The Python test whose fixtures also answer the calls that belong to no Test.
@@ -51,17 +64,30 @@ class FixtureTable:
         self._labels: list[str] = []
         self._values: dict[int, Values] = {}
         self._of_tests: dict[str, dict[int, int]] = {}
-        self.load(service.fixtures)
+        self._index(service.fixtures, conditions)
 
-    def _add(self, fixture: Fixture, label: str) -> int:
-        self._conditions.append(self._prepare(fixture))
+    @property
+    def takes_more(self) -> bool:
+        return self._prepare is not None
+
+    def _condition_of(self, fixture: Fixture) -> Condition:
+        if self._prepare is None:
+            raise takes_no_more(self.service_id)
+        return self._prepare(fixture)
+
+    def _add(self, fixture: Fixture, label: str, condition: Condition | None = None) -> int:
+        self._conditions.append(condition or self._condition_of(fixture))
         self.fixtures.append(fixture)
         self._labels.append(label)
         return len(self.fixtures) - 1
 
     def load(self, fixtures: Sequence[Fixture]) -> None:
         """The Environment's, in place of any earlier ones."""
-        self._shared = [self._add(fixture, f"fixture {number}") for number, fixture in enumerate(fixtures, 1)]
+        self._index(fixtures, map(self._condition_of, fixtures))
+
+    def _index(self, fixtures: Sequence[Fixture], conditions: Iterable[Condition]) -> None:
+        numbered = enumerate(zip(fixtures, conditions, strict=True), 1)
+        self._shared = [self._add(fixture, f"fixture {number}", condition) for number, (fixture, condition) in numbered]
         self._unkeyed: list[int] = []
         self._by_key: dict[Hashable, list[int]] = {}
         for index in self._shared:

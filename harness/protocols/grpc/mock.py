@@ -76,7 +76,7 @@ class GrpcMock:
         self._journal = surroundings.journal
         self._fixtures: list[Prepared] = []
         self._handlers: dict[str, Any] = {}
-        self._table = FixtureTable(service, self._prepare, self._journal)
+        self._table = FixtureTable(service, map(self._prepare, service.fixtures), self._journal, self._prepare)
         surroundings.fixture_tables.append(self._table)
 
     def _prepare(self, fixture: Fixture) -> Condition:

@@ -57,7 +57,7 @@ class HttpMock(HttpServer):
         self._service = service
         self._journal = surroundings.journal
         self._replies: list[_Reply | None] = []
-        self._table = FixtureTable(service, self._prepare, self._journal)
+        self._table = FixtureTable(service, map(self._prepare, service.fixtures), self._journal, self._prepare)
         surroundings.fixture_tables.append(self._table)
 
     def _prepare(self, fixture: Fixture) -> Condition:
