@@ -1,7 +1,7 @@
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 PYTHON ?= python3
 
-.PHONY: demo test test-versions lint bench soak schemas docker tools environment
+.PHONY: demo shop test test-versions lint bench soak schemas docker shop-image rabbitmq-image tools environment
 
 demo: environment docker
 	@if docker version >/dev/null 2>&1; then \
@@ -11,7 +11,10 @@ demo: environment docker
 		tests/e2e/run-scenario.sh local-quotes; \
 	fi
 
-test: environment docker tools
+shop: environment shop-image
+	.venv/bin/harness run --repo-root examples/shop shop $(ARGS)
+
+test: environment docker shop-image tools
 	.venv/bin/pytest -n 3 $(ARGS)
 
 test-versions: environment docker tools
@@ -34,7 +37,7 @@ bench: environment docker
 	@bash scripts/setup-bench.sh
 	.venv/bin/python -m bench $(ARGS)
 
-soak: environment docker
+soak: environment docker shop-image rabbitmq-image
 	.venv/bin/pytest -s tests/soak
 
 schemas: environment
@@ -46,6 +49,9 @@ environment: .venv/installed
 
 docker:
 	@bash scripts/setup-docker.sh
+
+shop-image rabbitmq-image: docker
+	@bash scripts/setup-image.sh $(@:-image=)
 
 tools:
 	@bash scripts/setup-tools.sh
