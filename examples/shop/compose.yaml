@@ -1,5 +1,7 @@
 x-app: &app
   build: app
+  working_dir: /app
+  user: nobody
   environment:
     DATABASE_URL: postgresql://postgres:shop@db/shop
     PAYMENTS_URL: https://payments.test
