@@ -32,6 +32,7 @@ services:
     <<: *app
     command: [python3, -m, uvicorn, "api:app", --host, 0.0.0.0]
     ports: ["127.0.0.1:8000:8000"]
+    healthcheck: {test: [CMD, socat, /dev/null, "tcp:127.0.0.1:8000"], interval: 2s, retries: 30}
 
   worker:
     <<: *app

@@ -59,7 +59,7 @@ def test_order(shop, customer, email, quantity, cents):
 
 
 def test_declined(shop, customer, email):
-    shop.mock("pay", when={"http": {"method": "POST", "path": "/charges"}}, then={"http": {"status": 402}})
+    shop.mock("pay", when={"http": {"method": "POST", "path": "/charges"}}, then={"http": {"status": 402}}, times=1)
     assert customer.post("/orders", json={"sku": "mug"}).status_code == 402
     assert [charge["customer"] for charge in charges(shop)] == [email]
     assert not [mail for mail in mails(shop, email) if "Receipt" in mail["subject"]]

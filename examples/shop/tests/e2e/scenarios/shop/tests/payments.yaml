@@ -2,7 +2,7 @@ kind: Test
 name: declined
 spec:
   fixtures:
-    pay: [{when: {http: {method: POST, path: /charges}}, then: {http: {status: 402}}}]
+    pay: [{when: {http: {method: POST, path: /charges}}, then: {http: {status: 402}}, times: 1}]
   steps:
     - {use: _steps/customer.yaml, with: {user: "{{ unique }}"}}
     - request: {http: {method: POST, url: "http://api:8000/orders", body: {sku: mug}}}
