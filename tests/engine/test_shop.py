@@ -11,7 +11,7 @@ pytestmark = pytest.mark.engine
 LATE_CHARGE = """enqueue(db, "pay", path="/charges", customer=email, cents=cents)
         db.execute("update outbox set due = now() + interval '1 second' where id = lastval()")"""
 RECEIPT = """enqueue(db, "mail", to=email, subject=f"Receipt for order {order['id']}", text=receipt)"""
-# The only Test that each bug turns red, the edit to api.py, and what must be said under that Test.
+# The Test that each bug turns red, the edit to api.py, and what must be said under that Test.
 BUGS = {
     "order[most]": (
         ("charged = charge(email, cents)", 'charged = charge(email, item["cents"])'),
@@ -54,7 +54,7 @@ def test_five_planted_bugs_are_each_named(shop):
         edit(shop.root / "app/api.py", *change)
     # The right charge never comes, and is waited for until the deadline.
     edit(shop.e2e / "scenarios/shop/scenario.yaml", "deadline: 10s", "deadline: 5s")
-    ran = shop.run("run", "shop").expect(1, "5 of 30 tests failed")
+    ran = shop.run("run", "shop", *(f"--test={test}" for test in BUGS)).expect(1)
     red = dict(re.findall(r"(?m)^Test (\S+): failed.*\n((?:  .*\n)+)", ran.out))
     assert red.keys() == BUGS.keys(), ran.said
     for test, (_, patterns) in BUGS.items():

@@ -59,7 +59,7 @@ def sign_up(account: Account, db=DB):
             [account.email, salt, digest(account.password, salt)],
         )
         link = f"{os.environ['PUBLIC_URL']}/confirm/{one(added, 409, 'that address is taken')['confirmation']}"
-        enqueue(db, "mail", to=account.email, subject="Confirm your address", text=f"Welcome! Please open {link}")
+        enqueue(db, "mail", to=account.email, subject="Confirm your address", text=f"Welcome! Please open\n{link}")
     return {"email": account.email}
 
 
