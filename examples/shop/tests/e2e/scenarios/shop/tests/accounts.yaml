@@ -58,7 +58,7 @@ spec:
     - request: {http: {method: PUT, url: "http://api:8000/me/avatar", multipart: {image: {file: avatar.png}}}}
       expect: {http: {status: 200, body: {bytes: 69}}}
     - request: {http: {method: GET, url: "http://api:8000/me/avatar"}}
-      expect: {http: {status: 200, headers: {content-type: image/png, content-length: "69"}}}
+      expect: {http: {status: 200, body_file: avatar.png}}
 ---
 kind: Test
 name: avatar-is-no-image
