@@ -33,7 +33,7 @@ lint: environment tools
 	.tools/bin/actionlint
 	.venv/bin/zizmor --offline --quiet .
 
-bench: environment docker
+bench: environment docker shop-image
 	@bash scripts/setup-bench.sh
 	.venv/bin/python -m bench $(ARGS)
 

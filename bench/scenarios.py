@@ -2,8 +2,9 @@
 
 import json
 import shutil
+import subprocess
 
-from bench.measure import BASELINES, HARNESS, PYTHON, ROOT, Cost, faster, repository, side_by_side, slower, write
+from bench.measure import BASELINES, HARNESS, PYTHON, ROOT, Cost, faster, once, repository, side_by_side, slower, write
 
 IMAGE = "scenario-harness-services:1"
 TRIVIAL = {"run_workload.sh": "true", "verify.sh": "test -d ."}
@@ -19,7 +20,21 @@ def named_calls(scenarios):
     yield slower("100 Tests that each expect named calls, in Compose", many, one, "1 Test", 1.5)
 
 
+def one_test_again(directory):
+    root = shutil.copytree(ROOT / "examples/shop", directory / "shop", ignore=shutil.ignore_patterns("results"))
+    subprocess.run("git init -q && git add .", shell=True, cwd=root, check=True)
+    run = [HARNESS, "run", "shop", f"--repo-root={root}"]
+    (fresh,) = side_by_side(run, rounds=3)
+    once([*run, "--keep"])
+    try:
+        (again,) = side_by_side([*run, "--test", "order[one]"])
+    finally:
+        once([HARNESS, "down", f"--repo-root={root}"])
+    yield faster("One Test again, on a kept stack", again, fresh, "a fresh run of the shop", 10)
+
+
 def rows(directory):
+    yield from one_test_again(directory)
     scenarios = repository(directory)
     nginx = shutil.copytree(ROOT / "tests/e2e/scenarios/compose-nginx", scenarios / "compose-nginx")
     same = shutil.copytree(BASELINES / "compose-own-capture", scenarios / "compose-own-capture")

@@ -362,7 +362,8 @@ class Run:
             seconds=round(time.time() - self._result.started_at, 3),
         )
         result = with_logs(self._findings.added_to(result), self._red_logs) if self._findings else result
-        return conclude(self.masker.within(result))
+        # Tests that were not run may well use them.
+        return conclude(self.masker.within(replace(result, unused_fixtures=[]) if result.part else result))
 
     def _report(self, *, final: bool) -> Result:
         results, phase = self.context.results, "down" if final else "collect"

@@ -17,7 +17,15 @@ def check_names(written: Envelope[Any], file: Path) -> Iterator[Problem]:
     """Outside steps and fixtures, a template knows only `env`."""
     spec, elsewhere = written.spec, list[Any]()
     if isinstance(spec, WrittenTest):
-        elsewhere = [spec.request, spec.expect, spec.steps, spec.last, spec.cases, list(spec.fixtures.values())]
+        elsewhere = [
+            spec.request,
+            spec.expect,
+            spec.eventually,
+            spec.steps,
+            spec.last,
+            spec.cases,
+            list(spec.fixtures.values()),
+        ]
     elif isinstance(spec, StepsSpec):
         elsewhere = [spec]
     elif isinstance(spec, EnvironmentSpec):

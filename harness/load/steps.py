@@ -80,7 +80,9 @@ class StepLoader:
             if os.path.abspath(file) in users:
                 raise Refused(document.problem("'use' leads back to this file; break the circle", *place, index, "use"))
             shared = self._read(file, document, (*place, index, "use"))
-            inner = (*scopes, Scope(written.given, str(document.file))) if written.given else scopes
+            defaults = {name: one for name, one in shared.value.spec.defaults.items() if name not in written.given}
+            own = Scope(written.given, str(document.file)), Scope(defaults, file)
+            inner = (*scopes, *(scope for scope in own if scope.values))
             yield from self._unfold(
                 shared, ("spec", "steps"), shared.value.spec.steps, inner, (*users, os.path.abspath(file))
             )

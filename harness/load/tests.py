@@ -28,7 +28,11 @@ def tests_of(document: Document[Envelope[WrittenTest]], loader: StepLoader) -> l
     if written.steps:
         steps = loader.unfolded(document, ("spec", "steps"), written.steps)
     else:
-        steps = (loader.step(document, ("spec",), WrittenStep(written.request, written.expect)),)
+        steps = (
+            loader.step(
+                document, ("spec",), WrittenStep(written.request, written.expect, eventually=written.eventually)
+            ),
+        )
     last = loader.unfolded(document, ("spec", "finally"), written.last) if written.last else ()
     lines: dict[Place, int] = {
         ("fixtures", name): line_of(document.node, "spec", "fixtures", name) for name in written.fixtures

@@ -13,9 +13,13 @@ from harness.templates.language import STEP_NAMES
 
 
 def check_names(document: Document[Workload], captured: Collection[str]) -> Iterator[Problem]:
-    return (
-        undefined_names(document.value, (*STEP_NAMES, *captured), document.file) if document.has_templates else iter(())
-    )
+    known = (*STEP_NAMES, *captured)
+    yield from undefined_names(document.value, known, document.file) if document.has_templates else ()
+    for place, step in document.value.walk():
+        try:
+            step.check_names(known)
+        except Invalid as fault:
+            yield document.problem(str(fault), *place, step.key, *fault.path)
 
 
 def check_workload(

@@ -42,6 +42,9 @@ class WorkloadStep(TableEntry, frozen=True):
     def inner_steps(self) -> Sequence["WorkloadStep"]:
         return ()
 
+    def check_names(self, known_to_steps: Sequence[str]) -> None:
+        """Raises Invalid for a name in a template that the step fills in itself, such as for each event."""
+
     def test_paths(self) -> Sequence[str]:
         """Files and folders of Tests that it runs."""
         return ()

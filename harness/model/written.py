@@ -37,13 +37,20 @@ Steps = Annotated[tuple[WrittenStep, ...], Meta(min_length=1)]
 
 
 class StepsSpec(Model, frozen=True):
+    """`with` has the values for a `use` that does not give its own."""
+
     steps: Steps
+    defaults: dict[Variable, Any] = field(default={}, name="with")
+
+    def __post_init__(self) -> None:
+        require_free_names(self.defaults, "with")
 
 
 class WrittenTest(Model, frozen=True):
     tags: tuple[Text, ...] = ()
     request: Request | None = None
     expect: Checks | None = None
+    eventually: Duration | None = None
     steps: Steps | None = None
     last: tuple[WrittenStep, ...] = field(default=(), name="finally")
     cases: Annotated[tuple[dict[Variable, Any], ...], Meta(min_length=1)] | None = None
@@ -55,7 +62,7 @@ class WrittenTest(Model, frozen=True):
 
     def __post_init__(self) -> None:
         require_unique(self.tags, "the tag", "tags")
-        if self.steps and (self.request or self.expect):
+        if self.steps and (self.request or self.expect or self.eventually):
             raise Invalid("give either steps, or request and expect", "steps")
         if not self.steps:
             if not (self.request and self.expect):

@@ -67,7 +67,8 @@ def test_a_kept_stack_is_not_stopped_and_its_definition_cannot_change_unseen(rep
     repo.run("run", "s", "--keep").expect(0)
     write(directory, {"tests/t.json": run_in("app", "echo $MODE", "a")})
     repo.run(*again).expect(0, "1 test passed")
-    repo.run(*again, env={"MODE": "b"}).expect(2, "a variable that it uses, has changed")
+    repo.run(*again, env={"MODE": "b"}).expect(1, "recreated app", 'expected "a", got "b"')
+    repo.run(*again).expect(0, "recreated app")
     repo.run("down").expect(0)
     assert repo.result("s")["passed"]
 

@@ -41,7 +41,7 @@ def test_each_case_is_an_execution_with_values_of_its_own(bench, app):
 
 def test_shared_steps_take_values_and_hand_their_captures_on(bench, app):
     inner = [{"name": "keep", **echo(app, "{{ word }}"), "capture": {"said": "$.text"}}]
-    write("tests", {"_steps/inner.json": {"kind": "Steps", "spec": {"steps": inner}}})
+    write("tests", {"_steps/inner.json": {"kind": "Steps", "spec": {"steps": inner, "with": {"word": "usual"}}}})
     write(
         "tests",
         {
@@ -59,8 +59,12 @@ def test_shared_steps_take_values_and_hand_their_captures_on(bench, app):
             **step(f"{app.url}/echo", OK | {"body_contains": {"text": wanted}}, "POST", {"text": "{{ said }}"}),
         }
 
-    result = bench.run({"steps": [use, then(f"<{HOSTILE}>")]}, {"steps": [use, then("other")]})
-    assert list(outcomes(result).values()) == [[], ["body.text"]]
+    result = bench.run(
+        {"steps": [use, then(f"<{HOSTILE}>")]},
+        {"steps": [use, then("other")]},
+        {"steps": [{"use": "_steps/inner.json"}, then("usual")]},
+    )
+    assert list(outcomes(result).values()) == [[], ["body.text"], []]
     assert result.tests[1].step == "again"
 
 
@@ -203,6 +207,10 @@ def test_a_request_says_whom_it_trusts(bench):
     assert list(outcomes(result).values()) == [[], [], "error", "error"]
 
 
+def test_a_test_of_one_step_may_be_repeated(bench, app):
+    assert outcomes(bench.run(step(f"{app.url}/count", OK | {"text": "3"}) | {"eventually": "5s"})) == {"t000": []}
+
+
 def test_within(bench):
     bench.environment(fixture("/a", delay="100ms"))
     result = bench.run(step(f"{bench.url}/a", within="20s"), step(f"{bench.url}/a", within="50ms"))
@@ -242,6 +250,7 @@ def hooked(repo, app, login=200, more=""):
         {
             "scenario.yaml": settings,
             "workload.yaml": workload,
+            "verify.sh": "test -d .",
             "tests/a.json": test("1 2"),
             "tests/b.json": test(f"1 4{more}"),
         },

@@ -159,7 +159,7 @@ def test_a_kept_run_judges_its_files_as_they_are_now(repo, app):
     repo.run("run", "s", "--phase", "run_workload", "--phase", "verify").expect(0)
     write(directory, {"tests/t.json": expecting(app, 500), "expected_rows.json": [{"a": 2}]})
     repo.run("run", "s", "--phase", "verify").expect(1, "never arrived", "expected 500")
-    repo.run("run", "s", "--keep").expect(2, "kept already")
+    repo.run("run", "s", "--phase", "up").expect(2, "kept already")
     write(directory, {"scenario.yaml": "env: {A: b}"})
     repo.run("run", "s", "--phase", "verify").expect(2, "have changed")
     repo.run("down").expect(0)

@@ -10,7 +10,6 @@ from harness.model.oracle import OracleConfig
 from harness.model.template import templates_in
 from harness.model.workload import WorkloadStep
 from harness.templates.filling import undefined_in
-from harness.templates.language import STEP_NAMES
 from harness.workload.events import FILLED_IN, Emission
 from harness.workload.run import WorkloadRun
 
@@ -21,14 +20,14 @@ _SHORTEST_PAUSE = 0.002
 class Emit(WorkloadStep, frozen=True):
     emit: Emission
 
-    def __post_init__(self) -> None:
+    def check_names(self, known_to_steps: Sequence[str]) -> None:
         """A field's template knows the event's own names. Any other also knows its fields."""
-        own = (*STEP_NAMES, *FILLED_IN)
+        own = (*known_to_steps, *FILLED_IN)
         for key in ("fields", "expect", "to"):
             known = own if key == "fields" else (*own, *self.emit.fields)
             for template in templates_in(getattr(self.emit, key)):
                 for message in undefined_in(template, known) if template.per_event else ():
-                    raise Invalid(message, "emit", key)
+                    raise Invalid(message, key)
 
     def services(self) -> Sequence[str]:
         return self.emit.to.services()
