@@ -102,7 +102,9 @@ class StepRunner:
         for service_id, fixtures in spec.fixtures.items():
             if service_id not in self._context.fixture_tables:
                 raise takes_no_more(service_id)
-            values = names.within(spec.case)
+            # The steps that come before every Test may capture what a case uses.
+            has_begun = trial.step and any(scope is spec.case for scope in trial.step.scopes)
+            values = names.within(spec.case if has_begun else None)
             known = {*values, "request"}
             ready = [one for one in fixtures if all(template.names <= known for template in templates_in(one))]
             self._context.fixture_tables[service_id].set_for_test(trial.id, ready, values)
@@ -114,16 +116,21 @@ class StepRunner:
             await windows.watch(time.time(), lambda call: trial.id in call.tests and expected.concern(call))
         trial.seconds_waited += 0 if trial.finished_at else time.time() - began
 
+    async def _judge_calls(self, trial: Trial) -> None:
+        """Now, and for good, because a later step may rightly add to them."""
+        await self._await_calls(trial, watch=True)
+        trial.by_timing |= bool(trial.open_calls and trial.open_calls.can_be_exceeded and not trial.waited_out)
+        try:
+            trial.deviations += of_calls(trial, self._context.windows)
+        finally:
+            trial.open_calls = None
+
     async def _close_step(self, trial: Trial, step: Step, names: Names, *, is_last: bool) -> None:
-        """A later step may rightly add to its calls, so they are judged now."""
+        """Takes what it captures from its calls. Those of the last step stay open, so that a late one counts."""
         expected, windows = trial.open_calls, self._context.windows
         if expected is None:
             return
-        await self._await_calls(trial, watch=not is_last)
-        if not is_last:
-            trial.by_timing |= expected.can_be_exceeded and not trial.waited_out
-            trial.deviations += of_calls(trial, windows)
-            trial.open_calls = None
+        await (self._await_calls(trial, watch=False) if is_last else self._judge_calls(trial))
         calls = sorted(windows.log.by_test[trial.id], key=lambda call: call.at)
         for entry, found in zip(step.expect.calls, expected.matching(calls), strict=True):
             for name, capture in entry.capture.items() if found else ():
@@ -133,10 +140,14 @@ class StepRunner:
                     trial.deviations.append(deviation(f"capture.{name}", str(capture), UNSET, why))
 
     async def _tidy_up(self, trial: Trial, tags: dict[str, str], names: Names) -> None:
-        """Not before the window, since tidying up may well keep a call from being made."""
-        await self._await_calls(trial, watch=True)
+        """The Test's calls are judged first, since tidying up may keep one from being made, or make one."""
+        try:
+            await self._judge_calls(trial)
+            self._offer_fixtures(trial, names)
+        except (RunError, Invalid) as error:
+            trial.error = trial.error or str(error)
         for written in trial.test.spec.cleanup:
-            was_red, own = bool(trial.deviations or trial.error or trial.waited_out), Trial(trial.test, trial.id)
+            was_red, own = bool(trial.deviations or trial.error), Trial(trial.test, trial.id)
             try:
                 await self._step(own, written, tags, names)
             except (RunError, Invalid) as error:

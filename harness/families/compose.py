@@ -31,6 +31,7 @@ from harness.stack.stack import Stack
 from harness.store.layout import LOGS
 from harness.system.listener import Listener
 from harness.system.output import Output
+from harness.system.state import state_directory
 from harness.system.turns import take_turns
 
 
@@ -97,8 +98,8 @@ class ComposeFamily(ProjectFamily):
         self.context.addresses.published = made.isolation.published
 
     async def _loaded_now(self, made: Shaped) -> Loaded:
-        ignored = [self.context.results, self._root / E2E / "results"]
-        return await asyncio.to_thread(Loaded, made.isolation.model, self._root, ignored)
+        ignored = [self.context.results, self._root / E2E / "results", state_directory()]
+        return await asyncio.to_thread(Loaded, made.isolation.model, self._root, ignored, list(self._copied))
 
     async def offer(self, name: str, listeners: dict[int, Listener]) -> dict[int, Address]:
         return await self._router.offer(name, listeners)
@@ -171,6 +172,13 @@ class ComposeFamily(ProjectFamily):
             raise StackOutdated.of(self.context.scenario.id, "the stack's networks, or what it shares, have changed")
         now, redefined = await self._loaded_now(made), made.services_unlike(self._made) | self._unsettled
         change = _Change(inputs, made, now, self._loaded.to_rebuild(now), self._loaded.to_restart(now), redefined)
+        if now.copied_code != self._loaded.copied_code:
+            cause = "code has changed in a mount that git does not track, of which the stack has a private copy"
+            raise StackOutdated.of(self.context.scenario.id, cause)
+        if change.rebuilt and not self.context.invocation:
+            raise StackOutdated.of(
+                self.context.scenario.id, "build inputs have changed, and the run began with --no-build"
+            )
         self._change = change if made is not self._made or change.rebuilt or change.restarted else None
 
     @property
@@ -189,12 +197,14 @@ class ComposeFamily(ProjectFamily):
         stale = [
             one for one in made.builds if one.service in change.rebuilt | change.redefined and self.context.invocation
         ]
-        # Any image may be built on one that has a name.
-        await self._build(made.builds if any(one.name for one in stale) else stale, again=True)
-        recreated = change.redefined | (await stack.on_older_images(existing) if stale else set())
+        is_base = any(one.name or f"service:{one.service}" in str(made.resolved["services"]) for one in stale)
+        await self._build(made.builds if is_base else stale, again=True)
+        older = await stack.on_older_images(existing) if stale else set()
+        recreated = change.redefined | older
         await stack.stop_for_a_change(recreated | change.restarted)
         wanted = {*stack.active, *(one.service for one in existing if one.service not in self._made.active)}
-        for gone in (one for one in existing if one.service not in wanted & stack.services.keys()):
+        # Compose would hand an anonymous volume on, with what the older image put in it.
+        for gone in (one for one in existing if one.service not in wanted & stack.services.keys() - older):
             await stack.engine.change(stack.api.remove_container, gone.id, force=True, v=True)
         if recreated := recreated & wanted & stack.services.keys():
             self._require_sources()

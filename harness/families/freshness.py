@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.stack.fingerprints import Files, build_inputs, mounted_files, tracked
+from harness.stack.fingerprints import Files, build_inputs, code_in, mounted_files, tracked
 from harness.stack.isolate import Model
 
 
 class Loaded:
     """The state of the files, taken just before the services are built and started."""
 
-    def __init__(self, model: Model, root: Path, ignored: Sequence[Path]) -> None:
+    def __init__(self, model: Model, root: Path, ignored: Sequence[Path], copied: Sequence[Path]) -> None:
+        self.copied_code = code_in(copied)
         self._model, self._root, self._ignored = model, root, ignored
         services = model["services"]
         self._built = {name: build_inputs(one["build"], ignored) for name, one in services.items() if one.get("build")}

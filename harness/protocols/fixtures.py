@@ -17,6 +17,7 @@ from harness.protocols.journal import Journal
 from harness.templates.filling import filled
 from harness.templates.language import Values, new_uuid, now
 
+_FILLED_AT_ONCE = ("when", "times", "delay", "fault")
 _WHAT_IS_CALLED = ("method", "path", "service")
 
 
@@ -101,9 +102,9 @@ class FixtureTable:
         """They are tried first, for that Test's calls alone. One that it has already keeps its count of answers."""
         had, own = self._of_tests.get(test, {}), {}
         for number, written in enumerate(fixtures, 1):
-            if (index := had.get(id(written))) is None:
-                fixed = {key: filled(getattr(written, key), values) for key in ("when", "times", "delay", "fault")}
-                index = self._add(replace(written, **fixed), f"the Test's fixture {number}")
+            fixture = replace(written, **{key: filled(getattr(written, key), values) for key in _FILLED_AT_ONCE})
+            if (index := had.get(id(written))) is None or self.fixtures[index] != fixture:
+                index = self._add(fixture, f"the Test's fixture {number}")
             own[id(written)], self._values[index] = index, values
         self._of_tests[test] = own
 

@@ -31,7 +31,7 @@ class Edits:
     def _watch(self) -> None:
         for changes in watchfiles.watch(
             self._project.root,
-            watch_filter=watchfiles.DefaultFilter(ignore_paths=[self._project.results]),
+            watch_filter=watchfiles.DefaultFilter(ignore_paths=[f"{self._project.results}/"]),
             stop_event=self._stopping,
             rust_timeout=_POLL_MILLISECONDS,
             yield_on_timeout=True,

@@ -36,7 +36,7 @@ def _mounts(model: Model) -> Iterator[_Mount]:
 def _holds_data(source: Path) -> bool:
     if not source.exists():
         return True
-    if not source.is_dir():
+    if not (source.is_dir() or source.is_file()):
         return False
     # From its parent, since a database's own directory may be closed to this user.
     listing = ["git", "-C", str(source.parent), "--literal-pathspecs", "ls-files", "-z", "--", source.name]
@@ -48,7 +48,7 @@ def _copy(source: Path, copy: Path, root: Path) -> None:
     def refusal(why: object) -> RunError:
         name = source.relative_to(root)
         remedy = f"to let the tests use and change it, list {name} under compose.shared in scenario.yaml"
-        return RunError(f"the data directory {name} cannot be copied for this run: {why}; {remedy}")
+        return RunError(f"the data in {name} cannot be copied for this run: {why}; {remedy}")
 
     def unreadable(error: OSError) -> None:
         raise refusal(f"{error.filename} is unreadable")
@@ -58,7 +58,8 @@ def _copy(source: Path, copy: Path, root: Path) -> None:
         copy.mkdir()
         return
     size = 0
-    for folder, _, names in os.walk(source, onerror=unreadable):
+    whole = os.walk(source, onerror=unreadable) if source.is_dir() else [(str(source.parent), [], [source.name])]
+    for folder, _, names in whole:
         size += sum(os.lstat(os.path.join(folder, name)).st_size for name in names)
         if size > _MAX_BYTES:
             raise refusal("it is larger than the limit of 1 GiB")

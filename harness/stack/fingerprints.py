@@ -12,6 +12,33 @@ from harness.stack.isolate import Model, literal
 
 # By path: when it was last changed, and its size.
 Files = dict[str, tuple[int, int]]
+_CODE = tuple(
+    f".{end}"
+    for end in [
+        "py",
+        "js",
+        "mjs",
+        "cjs",
+        "ts",
+        "tsx",
+        "jsx",
+        "rb",
+        "php",
+        "go",
+        "rs",
+        "jar",
+        "class",
+        "dll",
+        "so",
+        "wasm",
+        "sh",
+        "html",
+        "css",
+        "yaml",
+        "yml",
+        "toml",
+    ]
+)
 _NEVER_LOADED = (".git", "__pycache__")
 
 
@@ -35,13 +62,19 @@ def _below(top: Path, ignored: Collection[Path]) -> Iterator[str]:
 
 
 def mounted_files(model: Model, service: Model, root: Path, ignored: Collection[Path], *, writable: bool) -> Files:
-    """Those of the repository."""
+    """Those of the repository and its neighbours, and not the machine's own."""
+    near = root.parent if root.parent.name else root
     binds = (one for one in service.get("volumes") or () if one["type"] == "bind")
     sources = [one["source"] for one in binds if writable != bool(one.get("read_only"))]
     for section in () if writable else ("configs", "secrets"):
         sources += [model[section][one["source"]].get("file") for one in service.get(section) or ()]
-    inside = (path for source in sources if source and (path := Path(literal(source))).is_relative_to(root))
+    inside = (path for source in sources if source and (path := Path(literal(source))).is_relative_to(near))
     return stamped(file for path in inside for file in _below(path, ignored))
+
+
+def code_in(places: Iterable[Path]) -> Files:
+    """Of the sources of private copies. A developer's own stack goes on changing all else in them."""
+    return stamped(file for place in places for file in _below(place, ()) if file.endswith(_CODE))
 
 
 def build_inputs(build: Model, ignored: Collection[Path]) -> Files:

@@ -65,7 +65,7 @@ services:
     tty: true
     ulimits: {core: 0, nofile: {soft: 100, hard: 200}}
     user: "0:0"
-    volumes: ["data:/data", "./a.env:/a.env:ro", "/anonymous", {type: tmpfs, target: /t, tmpfs: {size: 1000000}}]
+    volumes: ["data:/data", "./a.env:/a.env:ro", "/anonymous"]
     working_dir: /tmp
   b:
     extends: {file: more/base.yaml, service: base}
@@ -78,6 +78,7 @@ services:
     networks: [front]
     platform: linux
     read_only: true
+    volumes: [{type: tmpfs, target: /t, tmpfs: {size: 1000000}}]
     volumes_from: ["a:ro"]
   c: {<<: *base, network_mode: "service:a", ipc: "service:a", pid: "service:a", scale: 1, develop: {watch: []}}
   off: {<<: *base, profiles: [off]}

@@ -88,6 +88,27 @@ def test_no_verdict_is_given_on_code_that_did_not_load(repo):
     repo.run("down").expect(0)
 
 
+def test_neither_a_copy_nor_an_anonymous_volume_keeps_old_code(repo):
+    app = {"build": "app", "command": ["sleep", "600"], "volumes": ["/app", "./dist:/dist", "./db.sqlite3:/db"]}
+    files = {
+        "app/Dockerfile": f"FROM {IMAGE}\nCOPY word /app/word",
+        "app/word": "old",
+        "dist/a.js": "1",
+        "db.sqlite3": "mine",
+    }
+    write(repo.root, stack({"app": app}) | files)
+    repo.scenario(
+        "s", {"scenario.yaml": "compose: {}", "tests/t.json": run_in("app", "echo > /db; cat /app/word", "old")}
+    )
+    repo.run("run", "s", "--keep").expect(0)
+    write(repo.root, {"app/word": "new"})
+    repo.run("run", "s", "--keep").expect(1, 'got "new"')
+    write(repo.root, {"dist/a.js": "2"})
+    repo.run("run", "s", "--keep").expect(2, "code has changed in a mount")
+    repo.run("down").expect(0)
+    assert (repo.root / "db.sqlite3").read_text() == "mine"
+
+
 def test_what_a_service_logged_is_shown_under_the_red_test(repo):
     def logs(line, code):
         return run_in("app", f"echo {line} > /proc/1/fd/1; exit {code}", "")

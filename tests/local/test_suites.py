@@ -105,6 +105,22 @@ def test_tidying_up_hides_no_late_call(bench, app):
     assert outcomes(bench.run(never | {"finally": [step(app.url)]}, quiet=0.5)) == {"t000": ["calls.dep.count"]}
 
 
+@pytest.mark.parametrize(("count", "fields"), [(1, ["calls.dep.count"]), (0, [])])
+def test_a_call_that_tidying_up_makes_is_not_the_tests(bench, app, count, fields):
+    bench.environment(fixture("/audit"))
+    test = step(app.url, calls=[call("/audit", count=count)]) | {"finally": [step(f"{bench.url}/audit")]}
+    assert outcomes(bench.run(test)) == {"t000": fields}
+
+
+def test_a_tests_fixture_follows_its_captures(bench, app):
+    bench.environment(fixture("/a/{id}", {"status": 500}))
+    steps = [
+        one for word in "xy" for one in (echo(app, word, capture={"said": "$.text"}), step(bench.url + "/a/{{ said }}"))
+    ]
+    spec = {"fixtures": {"dep": [fixture("/a/{{ said }}")]}, "steps": steps[:3], "finally": steps[3:]}
+    assert outcomes(bench.run(spec)) == {"t000": []}
+
+
 def test_a_tests_own_fixtures_come_first_and_end_with_it(bench, app):
     bench.environment(fixture("/a/{id}", OK | {"text": "shared"}))
     own = {
