@@ -47,8 +47,8 @@ def volumes(api: Any, label: str) -> Iterator[Leftover]:
 
 def build_steps(api: Any, log: Path) -> Iterator[Leftover]:
     """The classic builder keeps the container of a step that failed, and it has no label."""
-    with suppress(FileNotFoundError), log.open("rb") as lines:
-        steps = [found[1].decode() for line in lines if (found := _BUILD_STEP.fullmatch(line))]
+    with suppress(FileNotFoundError):
+        steps = [found.decode() for found in _BUILD_STEP.findall(log.read_bytes())]
         for step in steps[-1:]:
             for found_step in api.containers(all=True, filters={"id": step}):
                 yield Leftover(f"container {step}", {}, partial(api.remove_container, found_step["Id"], force=True))

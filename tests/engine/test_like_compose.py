@@ -128,7 +128,7 @@ def given_to_the_engine(prefix, project):
         }
         links = {
             name: (
-                link["IPAMConfig"],
+                link["IPAMConfig"] or None,
                 sorted({alias for alias in link["Aliases"] if "every" not in alias} - {one["Id"][:12]}),
                 sorted(
                     {name.partition(":")[2] for name in link["Links"] or () if "every" not in name.partition(":")[2]}
@@ -160,13 +160,17 @@ def test_the_engine_is_given_what_compose_gives_it(repo):
     directory = repo.scenario("s", files | TRIVIAL | {"verify.sh": DUMP})
     repo.run("run", "s", env={"OUT": str(repo.root / "ours")}).expect(0)
     project = f"every{free_port()}"
-    theirs = repo.env | {"COMPOSE_PROJECT_NAME": project, "OUT": str(repo.root / "theirs")}
+    env = repo.env | {"COMPOSE_PROJECT_NAME": project, "OUT": str(repo.root / "theirs")}
     subprocess.run(
         ["bash", "-ec", f"trap 'docker compose down -v -t 0' EXIT; docker compose up --wait\n{DUMP}"],
         cwd=directory,
-        env=theirs,
+        env=env,
         check=True,
     )
     ours = given_to_the_engine(repo.root / "ours", f"e2e-{repo.result('s')['id']}")
     assert len(ours) == 9
-    assert ours == given_to_the_engine(repo.root / "theirs", project)
+    theirs = given_to_the_engine(repo.root / "theirs", project)
+    assert (
+        json.dumps(ours, indent=0, sort_keys=True).splitlines()
+        == json.dumps(theirs, indent=0, sort_keys=True).splitlines()
+    )
