@@ -172,6 +172,7 @@ def test_credentials_are_masked_everywhere_and_still_compared(bench, app, monkey
         ({"steps": [step("http://x/{{ id }}")]}, "no earlier step captures 'id'"),
         ({"request": {"exec": {"service": "a", "command": "b"}}, "expect": {"exec": {}}}, "needs a stack"),
     ],
+    ids=["an unset variable", "an unknown service", "no capture", "exec without a stack"],
 )
 def test_what_can_be_known_before_sending_is_refused(bench, spec, message):
     bench.environment(fixture("/a"))
