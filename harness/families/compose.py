@@ -86,6 +86,11 @@ class ComposeFamily(ProjectFamily):
         logs = [context.results / LOGS] if context.results in folders else []
         self._shared = SharedFolders(engine, stack.project, [*folders, *logs])
         await stack.create_networks(context.waiting)
+        self._loaded = await self._loaded_now(made) if context.may_be_kept else None
+        if made.builds:
+            # Before any relay starts, since one may borrow an image of the stack.
+            await self._write_override(made)
+            await self._build(made.builds, again=made.keeps_names)
         self._router: Router = extensions.find("routers", context.settings.router)(stack, context.settings)
         context.addresses.service_named, context.addresses.reach = stack.service_named, self._router.reach
 
@@ -120,8 +125,6 @@ class ComposeFamily(ProjectFamily):
 
     async def arm(self) -> None:
         await self._write_override(self._made)
-        self._loaded = await self._loaded_now(self._made) if self.context.may_be_kept else None
-        await self._build(self._made.builds, again=self._made.keeps_names)
         await self.watch_deaths()
         if self.context.scenario.layout.script("up"):
             await self.stack.start_helpers()

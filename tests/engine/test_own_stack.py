@@ -122,6 +122,11 @@ def test_a_client_that_asks_dns_cannot_walk_round_a_boundary(repo, mode):
     )
 
 
+def test_a_relay_borrows_an_image_that_is_yet_to_be_built(repo):
+    repo.copy("compose-payments")
+    repo.run("run", "compose-payments", "--test", "approved", env={"HARNESS_RELAY_IMAGE": ""}).expect(0)
+
+
 def test_hooks_run_in_a_restart_and_the_folder_of_logs_is_the_users(repo):
     hooks = {key: [{"command": ["sh", "-c", f"printf '{key} ' >> /hooks"]}] for key in ("post_start", "pre_stop")}
     app = service(init=True, volumes=["${E2E_LOG_DIR}:/logs"], **hooks)

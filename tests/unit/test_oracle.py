@@ -188,7 +188,18 @@ def test_the_source_has_its_own_policy():
         (events(1), {"compare_key": ["a"]}, "did you mean 'compare_keys'"),
         ([{}], {}, "no fields"),
     ],
-    ids=["no rows", "a compared key", "an identity key", "an order key", "a source key", "one identity twice", "no source", "no limit of losses", "a misspelt setting", "an empty row"],
+    ids=[
+        "no rows",
+        "a compared key",
+        "an identity key",
+        "an order key",
+        "a source key",
+        "one identity twice",
+        "no source",
+        "no limit of losses",
+        "a misspelt setting",
+        "an empty row",
+    ],
 )
 def test_never_green_on_nothing(expected, config, message):
     with pytest.raises(harness.Refused, match=message):
