@@ -246,6 +246,12 @@ def test_the_first_events_of_a_stream_that_stays_open(bench, app):
     assert list(outcomes(result).values()) == [[], ["events[0].data.n"], ["events"]]
 
 
+@pytest.mark.parametrize(("data", "fields"), [(b"null", []), (b"a", ["events[0].data"])])
+def test_null_as_an_events_data_is_checked(bench, app, data, fields):
+    app.state["events"] = b"data: %b\n\n" % data
+    assert outcomes(bench.run(step(f"{app.url}/events", OK | {"events": [{"data": None}]}))) == {"t000": fields}
+
+
 def hooked(repo, app, login=200, more=""):
     settings = {
         "settle": {"quiet": "50ms"},

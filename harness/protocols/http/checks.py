@@ -26,6 +26,8 @@ from harness.protocols.http.message import Seen, SeenRequest, SeenResponse, deco
 _PARAMETER = re.compile(r"\{([A-Za-z_][\w.-]*)\}", re.ASCII)
 # How other tools write a part of a path that varies.
 _PLACEHOLDER = re.compile(r"(\*+|(?<=/):[A-Za-z_]\w*|<[^/>]+>|\{[^/]*\})")
+# Each key, with its value where nothing is said of it. Null is data.
+_OF_AN_EVENT = {"event": None, "id": None, "data": UNSET}
 _BRACKETED = re.compile(r"([^\[\]]+)((?:\[[^\[\]]*\]){1,20})")
 
 
@@ -91,9 +93,9 @@ def _event_differences(expected: Sequence[ExpectedEvent], seen: Seen) -> Iterato
     if len(came) < len(expected):
         yield deviation("events", len(expected), came, f"expected {plural(len(expected), 'event')}, got {len(came)}")
     for index, (wanted, event) in enumerate(zip(expected, came, strict=False)):
-        for key in (key for key in ("event", "id", "data") if getattr(wanted, key) not in (None, UNSET)):
+        for key in (key for key, unsaid in _OF_AN_EVENT.items() if getattr(wanted, key) is not unsaid):
             value, actual, comparer = getattr(wanted, key), event.get(key, UNSET), TEXT
-            if isinstance(value, dict | list) and not is_matcher(value):
+            if isinstance(value, dict | list | None) and not is_matcher(value):
                 with suppress(*NOT_JSON):
                     actual, comparer = decode_received(event["data"]), WHOLE
             yield from comparer.differences(value, actual, f"events[{index}].{key}")
